@@ -1,0 +1,217 @@
+"""Ids of conversations, and the names of the Redis keys that hold them."""
+
+import re
+from binascii import crc_hqx
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from itertools import count
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from urllib.parse import unquote
+from zlib import crc32
+
+from redstore.errors import ConfigurationError, InvalidValueError, TooLargeError
+from redstore.limits import ID_BYTES
+
+Id: TypeAlias = int | str
+
+FORMAT = 1
+# An id hashes to a bucket, and the bucket picks the partition. Resume tokens and dead letters
+# carry their bucket, so they stay valid when data moves to another number of partitions.
+BUCKETS = 1024
+_CLUSTER_SLOTS = 16384
+_ESCAPES = str.maketrans({"%": "%25", ":": "%3A", "=": "%3D"})
+_LABELS = {"bot": "bot_id", "thread": "thread_id", "scope": "scope"}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+
+
+def encode_id(value: object, name: str = "id") -> bytes:
+    """Check an id and return it as it is stored. `42` and `"42"` are the same id."""
+    if isinstance(value, str) and value:
+        try:
+            encoded = value.encode()
+        except UnicodeEncodeError:
+            raise InvalidValueError(f"`{name}` has a lone surrogate. Pass valid text.") from None
+    elif isinstance(value, StateKey):
+        return value._id
+    elif isinstance(value, int) and not isinstance(value, bool):
+        encoded = b"%d" % value
+    else:
+        raise InvalidValueError(f"`{name}` must be non-empty text or an integer.")
+    if len(encoded) > ID_BYTES:
+        raise TooLargeError(f"`{name}` is past the limit of {ID_BYTES} bytes. Use a shorter one.")
+    return encoded
+
+
+def escape_id(value: object, name: str) -> str:
+    """Check an id and return it without colons, to stand as one part of a longer id."""
+    if type(value) is int:
+        return str(value)
+    return encode_id(value, name).decode().translate(_ESCAPES)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class StateKey:
+    """Names one conversation. It equals its own text, such as `"42:7"`."""
+
+    chat_id: Id
+    user_id: Id | None = None
+    bot_id: Id | None = None
+    thread_id: Id | None = None
+    scope: Id | None = None
+    if TYPE_CHECKING:
+        _text: str = ""
+        _id: bytes = b""
+        _owner: bytes = b""
+
+    def __init__(
+        self,
+        chat_id: Id,
+        user_id: Id | None = None,
+        *,
+        bot_id: Id | None = None,
+        thread_id: Id | None = None,
+        scope: Id | None = None,
+    ) -> None:
+        text = escape_id(chat_id, "chat_id")
+        if user_id is not None:
+            text += ":" + escape_id(user_id, "user_id")
+        if bot_id is not None:
+            text += ":bot=" + escape_id(bot_id, "bot_id")
+        if thread_id is not None:
+            text += ":thread=" + escape_id(thread_id, "thread_id")
+        if scope is not None:
+            text += ":scope=" + escape_id(scope, "scope")
+        self.__dict__.update(
+            chat_id=chat_id,
+            user_id=user_id,
+            bot_id=bot_id,
+            thread_id=thread_id,
+            scope=scope,
+            _text=text,
+            _id=encode_id(text, "key"),
+            _owner=b"" if user_id is None else encode_id(user_id),
+        )
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Rebuild a key from `str(key)`. Ids that read as integers come back as integers."""
+        ids: list[Id] = []
+        labelled: dict[str, Any] = {}
+        for part in text.split(":"):
+            label, _, value = part.rpartition("=")
+            parsed = int(value) if _INTEGER.fullmatch(value) else unquote(value)
+            if label in _LABELS:
+                labelled[_LABELS[label]] = parsed
+            else:
+                ids.append(parsed)
+        if 0 < len(ids) <= 2 and (key := cls(*ids, **labelled))._text == text:
+            return key
+        raise InvalidValueError("This text is not the `str()` of a StateKey. Use it as it is.")
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, (StateKey, str)):
+            return self._text == str(other)
+        return NotImplemented
+
+
+Key: TypeAlias = StateKey | str
+
+
+class KeyStrategy(StrEnum):
+    """Decides who shares a conversation."""
+
+    PER_USER_IN_CHAT = "per_user_in_chat"
+    PER_USER = "per_user"
+    PER_CHAT = "per_chat"
+
+    def build(
+        self,
+        chat_id: Id,
+        user_id: Id,
+        *,
+        bot_id: Id | None = None,
+        thread_id: Id | None = None,
+        scope: Id | None = None,
+    ) -> StateKey:
+        """The key for this user in this chat."""
+        if self is KeyStrategy.PER_USER:
+            return StateKey(user_id, user_id, bot_id=bot_id, scope=scope)
+        user = None if self is KeyStrategy.PER_CHAT else user_id
+        return StateKey(chat_id, user, bot_id=bot_id, thread_id=thread_id, scope=scope)
+
+
+def identify(key: Key) -> tuple[bytes, bytes]:
+    """The id of a key, and of the user who owns it. Only a `StateKey` names an owner."""
+    if isinstance(key, StateKey):
+        return key._id, key._owner
+    return encode_id(key, "key"), b""
+
+
+def bucket_of(id: bytes) -> int:
+    """The stable hash of an id."""
+    return crc32(id) % BUCKETS
+
+
+def show(id: bytes) -> str:
+    """An id or key name as one line that is safe to print."""
+    text = id.decode(errors="backslashreplace")
+    return text if text.isprintable() else repr(text)
+
+
+@cache
+def _hash_tags(partitions: int) -> list[int]:
+    """For each of equal bands of cluster slots, the least number that hashes near its middle."""
+    if partitions == 1:
+        return [0]
+    tags: dict[int, int] = {}
+    for tag in count():
+        band, offset = divmod(crc_hqx(b"%d" % tag, 0) % _CLUSTER_SLOTS * partitions, _CLUSTER_SLOTS)
+        if abs(offset / _CLUSTER_SLOTS - 0.5) <= 1 / 16:
+            tags.setdefault(band, tag)
+            if len(tags) == partitions:
+                break
+    return [tags[band] for band in range(partitions)]
+
+
+class Layout:
+    """Where things live: `<namespace>:{<partition's tag>}:<kind>:<id>`."""
+
+    def __init__(self, namespace: str, partitions: int) -> None:
+        if not isinstance(namespace, str) or not re.fullmatch("[^{}]+", namespace):
+            raise ConfigurationError("`namespace` must be non-empty text without braces.")
+        if type(partitions) is not int or not 1 <= partitions <= BUCKETS:
+            raise ConfigurationError(f"`partitions` must be an integer from 1 to {BUCKETS}.")
+        name = encode_id(namespace, "namespace")
+        self.namespace = namespace
+        self.partitions = partitions
+        self.tags = _hash_tags(partitions)
+        # The prefix after the last partition's is the home of the layout key, which has to be
+        # found whatever the number of partitions.
+        self.prefixes = [b"%b:{%d}:" % (name, tag) for tag in (*self.tags, 0)]
+        self.gates = [prefix + b"gate" for prefix in self.prefixes]
+        self.home = partitions
+        self.description = b"format=%d partitions=%d" % (FORMAT, partitions)
+        self.pattern = re.sub(rb"([\\*?\[\]])", rb"\\\1", name) + b":{*"
+
+    def partition(self, id: bytes) -> int:
+        """The partition that holds everything stored under `id`."""
+        return bucket_of(id) % self.partitions if self.partitions > 1 else 0
+
+    def key(self, partition: int, kind: bytes, id: bytes = b"") -> bytes:
+        """The name of a key in a given partition."""
+        return self.prefixes[partition] + (kind + b":" + id if id else kind)
+
+    def record(self, kind: bytes, id: bytes) -> bytes:
+        """The name of a key in the partition of its own id."""
+        return self.key(self.partition(id), kind, id)
+
+    def channel(self, audience: bytes) -> bytes:
+        """The name of a pub/sub channel for hints."""
+        return b"%b:hint:%b" % (self.namespace.encode(), audience)
