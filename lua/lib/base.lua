@@ -1,0 +1,82 @@
+-- What every script needs: key names, the server's clock, checked reads and refusals.
+-- KEYS[1] is the partition's gate, a key that never exists. So Redis refuses the whole script
+-- while the partition is being moved, which makes it safe to derive every other key from it.
+local prefix = KEYS[1]:sub(1, -5)
+local CHUNK = 1000 -- `unpack` fails at 8,000 values
+local now
+
+-- ABSENT stands for "no value" in arguments; it is never valid text or JSON.
+local base = {
+  ABSENT = "\255", prefix = prefix, on_refusal = false,
+  key = false, micros = false, millis = false, refuse = false, read = false,
+}
+
+function base.key(kind, id)
+  return prefix .. kind .. ":" .. id
+end
+
+function base.micros()
+  if not now then
+    local time = redis.call("TIME")
+    now = time[1] * 1000000 + time[2]
+  end
+  return now
+end
+
+function base.millis()
+  return math.floor(base.micros() / 1000)
+end
+
+-- End the script with one of the words in redstore/wire/faults.py. Call it before any write.
+function base.refuse(word, detail)
+  if base.on_refusal then base.on_refusal(word) end
+  error("REDSTORE " .. word .. " " .. (detail or "") .. " REDSTORE", 0)
+end
+
+-- Like redis.call, but a key of the wrong type is reported by name.
+function base.read(command, key, ...)
+  local reply = redis.pcall(command, key, ...)
+  if type(reply) == "table" and reply.err then
+    if not tostring(reply.err):find("WRONGTYPE") then error(reply.err, 0) end
+    base.refuse("DAMAGED", key)
+  end
+  return reply
+end
+
+-- Run a command over values[first..], however many they are. Returns the joined array replies.
+function base.chunked(command, key, values, first)
+  first = first or 1
+  if first > #values then return {} end
+  if #values - first < CHUNK then return base.read(command, key, unpack(values, first)) end
+  local replies = {}
+  for from = first, #values, CHUNK do
+    local reply = base.read(command, key, unpack(values, from, math.min(from + CHUNK - 1, #values)))
+    if type(reply) == "table" then
+      for i = 1, #reply do replies[#replies + 1] = reply[i] end
+    end
+  end
+  return replies
+end
+
+-- The lists that Python's `lists` put at ARGV[first..]. An empty one is nil.
+function base.lists(first)
+  local lists, index, last = {}, 0, #ARGV
+  while first <= last do
+    local count = tonumber(ARGV[first])
+    index = index + 1
+    if count > 0 then
+      local list = {}
+      for i = 1, count do list[i] = ARGV[first + i] end
+      lists[index] = list
+    end
+    first = first + count + 1
+  end
+  return unpack(lists, 1, index)
+end
+
+-- Wake whoever listens. An ACL may forbid it; they also poll.
+function base.hint(audience, message)
+  redis.pcall("PUBLISH", prefix:match("^[^{]*") .. "hint:" .. audience, message)
+end
+
+return base

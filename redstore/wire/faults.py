@@ -1,0 +1,163 @@
+"""Turns what Redis and redis-py report into redstore's errors, in one place."""
+
+import re
+
+from redis import exceptions as driver
+
+from redstore import limits
+from redstore.errors import (
+    ConfigurationError,
+    ConflictError,
+    CorruptDataError,
+    LeaseLostError,
+    NotFoundError,
+    OutcomeUnknownError,
+    RedstoreError,
+    TooLargeError,
+    UnavailableError,
+)
+
+# The words of `base.refuse`. {id} is the call's id, {detail} comes from the script.
+_REFUSALS: dict[str, tuple[type[RedstoreError], str]] = {
+    "CONFLICT": (ConflictError, "{id}: {detail} changed meanwhile. Load it and try again."),
+    "VOID": (
+        ConflictError,
+        "{id} was {detail} during the turn, which stored nothing. Run it again.",
+    ),
+    "STALE": (
+        ConflictError,
+        "Session {id} was changed or deleted since this copy was loaded. "
+        "Load it again, or pass overwrite=True.",
+    ),
+    "EXISTS": (ConflictError, "Session {id} exists. Load it first, or pass overwrite=True."),
+    "LOST": (
+        LeaseLostError,
+        "{id} was taken over by another holder, so nothing was stored. "
+        "Keep blocking calls off the event loop, or use a longer `lease`.",
+    ),
+    "MISSING": (NotFoundError, "There is no {detail} {id}. Check the id, or create it first."),
+    "FIELDS": (
+        TooLargeError,
+        f"{{id}} would pass the limit of {limits.SLOT_FIELDS:,} fields in a slot. Delete some.",
+    ),
+    "FULL": (
+        TooLargeError,
+        f"The mailbox {{detail}} is at the limit of {limits.MAILBOX_MESSAGES:,} waiting messages. "
+        "Check that a worker serves it.",
+    ),
+    "DAMAGED": (CorruptDataError, "{detail} is damaged. Repair or delete it with redis-cli."),
+    "CONFIGURATION": (ConfigurationError, "{id}: {detail}"),
+    "SETTLED": (
+        OutcomeUnknownError,
+        "A call on {id} came too late. Read it to see where it stands.",
+    ),
+}
+_REFUSAL = re.compile(r"REDSTORE (\w+) (.*) REDSTORE", re.DOTALL)
+_PASSING = (
+    driver.AskError,
+    driver.TryAgainError,
+    driver.ClusterDownError,
+    driver.ReadOnlyError,
+)
+_PASSING_WORDS = ("NOREPLICAS", "BUSY", "MASTERDOWN", "UNBLOCKED", "READONLY", "OOM")
+_FORBIDDEN = re.compile("NOPERM|ACL failure|user executing the script|no permissions")
+_BAD_LOGIN = re.compile(
+    "AuthenticationError|invalid username-password|Authentication required|without any password"
+)
+
+
+def describe(error: BaseException) -> str:
+    """What went wrong, without the arguments that Redis may echo."""
+    return str(error).partition(", with args")[0][:200].rstrip(".") or type(error).__name__
+
+
+def lost_receipts(error: Exception) -> bool:
+    """Whether a script refused to run because its writer's receipts are gone."""
+    return "REDSTORE NOWRITER" in str(error)
+
+
+def moved(error: Exception) -> bool:
+    """Whether the error hints that another server is the primary now."""
+    return not isinstance(error, driver.ResponseError) or isinstance(
+        error, (driver.MovedError, driver.ClusterDownError, driver.ReadOnlyError)
+    )
+
+
+def from_reply(error: Exception, subject: str, *, in_doubt: bool) -> RedstoreError | None:
+    """The error to raise for an error reply, or None if the call should be sent again."""
+    text = str(error)
+    if refusal := _REFUSAL.search(text):
+        kind, message = _REFUSALS[refusal[1]]
+        return kind(message.format(id=subject, detail=refusal[2].replace("\x1b", "\\x1b")))
+    if isinstance(error, driver.OutOfMemoryError) or text.startswith("MISCONF"):
+        if in_doubt:
+            return None
+        return UnavailableError(
+            f"Redis takes no writes ({describe(error)}), so the call on {subject} was not applied. "
+            "Free memory or disk space, or raise maxmemory."
+        )
+    if isinstance(error, _PASSING) or text.startswith(_PASSING_WORDS):
+        return None
+    if "WRONGTYPE" in text:
+        return CorruptDataError(f"{subject} has a key of the wrong type. Run `redstore doctor`.")
+    if in_doubt:
+        return expired(subject, describe(error), in_doubt=True)
+    if isinstance(error, driver.NoPermissionError) or _FORBIDDEN.search(text):
+        return _forbidden(error)
+    if "user_script" in text:
+        return CorruptDataError(
+            f"A script failed on the data of {subject} ({describe(error)}). Run `redstore doctor`."
+        )
+    return ConfigurationError(
+        f"Redis refused a call on {subject} ({describe(error)}). Run `redstore doctor`."
+    )
+
+
+def from_connecting(error: BaseException) -> RedstoreError | None:
+    """The error to raise for a failure to connect, or None if it may pass."""
+    cause: BaseException | None = error
+    while cause:
+        text = str(cause)
+        if isinstance(cause, RedstoreError):
+            return cause
+        if isinstance(cause, driver.AuthenticationError) or _BAD_LOGIN.search(text):
+            return ConfigurationError(
+                "Redis refused the login. Check the user and password (for Sentinels themselves, "
+                "`sentinel_password`)."
+            )
+        if isinstance(cause, driver.NoPermissionError):
+            return _forbidden(cause)
+        if "CERTIFICATE_VERIFY_FAILED" in text:
+            return ConfigurationError(
+                f"The server's certificate is not trusted ({describe(cause)}). Pass `ssl_ca_certs`."
+            )
+        if "cluster support disabled" in text:
+            return ConfigurationError("This is not a Cluster. Use redis://host:port.")
+        if isinstance(cause, (TypeError, driver.DataError)) or "DB index" in text:
+            return bad_options(cause)
+        cause = cause.__cause__ or cause.__context__
+    return None
+
+
+def bad_options(error: BaseException) -> ConfigurationError:
+    """The error for options that redis-py or the server does not take."""
+    return ConfigurationError(f"Check the store's URL and options: {describe(error)}.")
+
+
+def _forbidden(error: BaseException) -> ConfigurationError:
+    return ConfigurationError(
+        f"The Redis user lacks a permission ({describe(error)}). Run `redstore doctor` for the ACL."
+    )
+
+
+def expired(subject: str, trouble: str, *, in_doubt: bool) -> RedstoreError:
+    """The error for a call that got no usable answer."""
+    if in_doubt:
+        return OutcomeUnknownError(
+            f"Redis did not confirm a write to {subject} ({trouble}). "
+            "It may have been applied; read the record before repeating it."
+        )
+    return UnavailableError(
+        f"Redis did not take a call on {subject} ({trouble}). "
+        "It was not applied; check the server and try again."
+    )

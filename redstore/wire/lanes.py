@@ -1,0 +1,255 @@
+"""Batching. A lane borrows a connection, writes the waiting calls at once and reads the replies."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from redis.asyncio import ConnectionPool
+from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+
+from redstore.wire.calls import Call
+from redstore.wire.checks import check_server
+
+if TYPE_CHECKING:
+    from redstore.wire.link import Link
+
+_LANES = 4
+_BATCH_CALLS = 32
+_BATCH_BYTES = 500_000
+_BORROW_SECONDS = 1.0  # The pool renews a connection's credentials only when it is given back.
+_FRESH_SECONDS = 0.001
+_SLOWEST_BYTES_PER_SECOND = 1_000_000
+_WAIT_MILLIS = 1000
+
+
+class Server:
+    """The calls that wait for one primary, and the lanes that carry them."""
+
+    def __init__(self, link: "Link", pool: ConnectionPool) -> None:
+        self.link = link
+        self.pool = pool
+        self.queue: deque[Call] = deque()
+        self.lanes: set[Lane] = set()
+        self.idle: list[Lane] = []
+        self.summoned = False
+        self.checked = self.ever_checked = link.settings.address.kind == "memory"
+
+    def send(self, call: Call) -> None:
+        """Queue a call. All calls of one loop tick leave together."""
+        self.queue.append(call)
+        if not self.summoned:
+            self.summon()
+
+    def summon(self) -> None:
+        """Get a lane to come for the queue, unless all are busy: they come when done."""
+        while self.idle:
+            if self.idle.pop().wake(work=True):
+                self.summoned = True
+                return
+        if len(self.lanes) < _LANES and not self.link.closed:
+            self.summoned = True
+            self.lanes.add(Lane(self))
+
+    def take(self) -> list[Call]:
+        """The next batch. Small batches let the server work while we read earlier replies."""
+        batch: list[Call] = []
+        size = 0
+        queue = self.queue
+        while queue and len(batch) < _BATCH_CALLS and size < _BATCH_BYTES:
+            call = queue.popleft()
+            if call.future.done():
+                self.link.settle(call)
+            else:
+                call.unanswered += 1
+                size += len(call.payload)
+                batch.append(call)
+        if queue and not self.summoned:
+            self.summon()
+        return batch
+
+    def watch(self, now: float) -> None:
+        """Abort lanes that have stalled, and end those with nothing to do."""
+        for lane in self.lanes:
+            if now > lane.stalls_at:
+                lane.stalls_at = inf
+                lane.task.cancel()
+        while self.idle and now > self.idle[0].used + _BORROW_SECONDS:
+            self.idle.pop(0).wake(work=False)
+
+
+class Lane:
+    """One connection, used by one task."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._link = server.link
+        self._connection: AbstractConnection | None = None
+        self._waiter: asyncio.Future[bool] | None = None
+        self._borrowed = self.used = 0.0
+        self.stalls_at = inf
+        self.batch: list[Call] = []
+        self.task = self._link.spawn(self._run())
+
+    def wake(self, *, work: bool) -> bool:
+        """End the wait of an idle lane. False if it has been cancelled meanwhile."""
+        if self._waiter is None or self._waiter.done():
+            return False
+        self._waiter.set_result(work)
+        return True
+
+    async def _run(self) -> None:
+        server = self._server
+        try:
+            await self._serve()
+        except BaseException as error:
+            # A reply may be left unread, so the connection cannot be used again.
+            stalled = not isinstance(error, Exception)
+            cause = error if isinstance(error, Exception) else TimeoutError("no reply in time")
+            for call in self.batch:
+                call.stalls += stalled
+            server.checked = self._link.settings.address.kind == "memory"
+            stranded = self.batch
+            if not stranded:
+                stranded, server.queue = list(server.queue), deque()
+            self.batch = []
+            self._link.disconnected(stranded, cause)
+            if self._connection:
+                await self._connection.disconnect(nowait=True)
+        finally:
+            self.stalls_at = inf
+            server.lanes.discard(self)
+            if server.queue:
+                server.summon()
+            with suppress(RedisError):
+                await self._give_back()
+
+    async def _serve(self) -> None:
+        server, loop = self._server, self._link.loop
+        while True:
+            server.summoned = False
+            if not server.queue:
+                self.stalls_at = inf
+                self._waiter = loop.create_future()
+                server.idle.append(self)
+                if await self._waiter:
+                    continue
+                return
+            now = loop.time()
+            connection = self._connection
+            if (
+                connection is None
+                or now - self.used > _FRESH_SECONDS
+                or now - self._borrowed > _BORROW_SECONDS
+                or not connection.is_connected
+            ):
+                connection = await self._prepare(now)
+            if batch := server.take():
+                await self._exchange(connection, batch)
+            self.used = loop.time()
+            if not server.queue and not server.summoned:
+                # The callers just answered run first, and often call again at once.
+                server.summoned = True
+                await asyncio.sleep(0)
+
+    async def _prepare(self, now: float) -> AbstractConnection:
+        """Make sure of a live connection, so that a dead server leaves no write in doubt."""
+        server, settings = self._server, self._link.settings
+        self.stalls_at = now + settings.stall
+        await asyncio.sleep(0)  # Lets the loop see that the other side has closed.
+        if now - self._borrowed > _BORROW_SECONDS:
+            await self._give_back()
+        if self._connection is None:
+            self._connection = await server.pool.get_connection()  # type: ignore[no-untyped-call]
+            self._borrowed = now
+        else:
+            await server.pool.ensure_connection(self._connection)
+        connection: AbstractConnection = self._connection
+        if not server.checked:
+            await check_server(
+                connection,
+                settings.address,
+                allow_eviction=settings.allow_eviction,
+                first=not server.ever_checked,
+            )
+            server.checked = server.ever_checked = True
+        return connection
+
+    async def _give_back(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await self._server.pool.release(connection)
+
+    async def _exchange(self, connection: AbstractConnection, batch: list[Call]) -> None:
+        link = self._link
+        self.batch = batch
+        replicas = link.settings.replicas
+        data = batch[0].payload if len(batch) == 1 else b"".join([call.payload for call in batch])
+        # A slow reply is given longer each time, or a large one could never arrive.
+        patience = link.settings.stall * (1 << batch[0].stalls)
+        self.stalls_at = link.loop.time() + patience + len(data) / _SLOWEST_BYTES_PER_SECOND
+        confirm = replicas and any(call.script and call.script.writes for call in batch)
+        if confirm:
+            data += b"".join(connection.pack_command("WAIT", replicas, _WAIT_MILLIS))
+            self.stalls_at += _WAIT_MILLIS / 1000
+        await connection.send_packed_command([data], check_health=False)
+
+        unconfirmed: list[tuple[Call, Any]] = []
+        unloaded: list[Call] = []
+        demoted = False
+        answered = 0
+        try:
+            for call in batch:
+                try:
+                    reply = await connection.read_response()
+                except NoScriptError:
+                    unloaded.append(call)
+                except ResponseError as error:
+                    demoted |= isinstance(error, ReadOnlyError)
+                    link.refused(call, error)
+                else:
+                    if confirm and call.script and call.script.writes:
+                        unconfirmed.append((call, reply))
+                    else:
+                        link.answer(call, reply)
+                answered += 1
+            if confirm:
+                await self._confirm(connection, unconfirmed)
+        except BaseException:
+            self.batch = [call for call, _ in unconfirmed] + batch[answered:]
+            raise
+        finally:
+            if unloaded:
+                self._load(unloaded)
+        self.batch = []
+        if demoted:
+            await connection.disconnect(nowait=True)
+
+    async def _confirm(
+        self, connection: AbstractConnection, writes: list[tuple[Call, Any]]
+    ) -> None:
+        link = self._link
+        try:
+            copies = await connection.read_response()
+        except ResponseError as error:
+            for call, _ in writes:
+                call.unanswered += 1  # The write ran; it was WAIT that was refused.
+                link.refused(call, error)
+            return
+        for call, reply in writes:
+            if copies >= link.settings.replicas:
+                link.answer(call, reply)
+            else:
+                link.retry(call, f"{copies} of {link.settings.replicas} replicas have the write")
+
+    def _load(self, calls: list[Call]) -> None:
+        """Send again what met NOSCRIPT, ahead of later calls, with each script's source once."""
+        seen = set()
+        for call in calls:
+            call.unanswered -= 1
+            if call.script not in seen:
+                seen.add(call.script)
+                call.carry_source()
+        self._server.queue.extendleft(reversed(calls))

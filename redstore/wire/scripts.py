@@ -1,0 +1,88 @@
+"""Loads the Lua files, and joins each to the modules that it requires."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, cached_property
+from hashlib import sha1
+from pathlib import Path
+from typing import TypeAlias
+
+Argument: TypeAlias = bytes | str | int | float
+
+_PACKAGE = Path(__file__).parent.parent
+# Where git cannot make links, redstore/lua of a checkout is a plain file.
+_FOLDER = _PACKAGE / "lua" if (_PACKAGE / "lua").is_dir() else _PACKAGE.parent / "lua"
+_REQUIRE = re.compile(r'require\("([\w/]+)"\)')
+# Redis has no `require`. This one is lazy, so a module costs nothing on paths that skip it.
+_LOADER = """\
+local function require(name)
+  local module = modules[name]
+  if type(module) == "function" then
+    module = module()
+    modules[name] = module
+  end
+  return module
+end"""
+
+
+@cache
+def _read(name: str) -> str:
+    return (_FOLDER / f"{name}.lua").read_text(encoding="utf-8")
+
+
+def _required(source: str, found: dict[str, str]) -> dict[str, str]:
+    for name in _REQUIRE.findall(source):
+        if name not in found:
+            found[name] = _read(name)
+            _required(found[name], found)
+    return found
+
+
+class Build:
+    """A script as one kind of server takes it."""
+
+    def __init__(self, name: str, *, in_memory: bool) -> None:
+        shebang, body = _read(name).split("\n", 1)
+        modules = _required(body, {})
+        # fakeredis rejects the shebang, and needs a clock that tests can move.
+        head = (
+            f"local redis = (function()\n{_read('lib/fake_clock')}end)()" if in_memory else shebang
+        )
+        declared = ", ".join(f'["{module}"] = false' for module in modules)
+        defined = (
+            f'modules["{module}"] = function()\n{text}end' for module, text in modules.items()
+        )
+        self.source = "\n".join(
+            [head, f"local modules = {{ {declared} }}", _LOADER, *defined, body]
+        ).encode()
+        self.sha = sha1(self.source, usedforsecurity=False).hexdigest().encode()
+        self.writes = "no-writes" not in shebang
+        self.receipted = "lib/receipt" in modules
+
+
+class Script:
+    """A file under lua/, named without its ending. It is read on first use."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @cached_property
+    def on_server(self) -> Build:
+        return Build(self.name, in_memory=False)
+
+    @cached_property
+    def in_memory(self) -> Build:
+        return Build(self.name, in_memory=True)
+
+
+def lists(*groups: Sequence[Argument]) -> list[Argument]:
+    """Several lists as script arguments, for `base.lists` to take apart."""
+    arguments: list[Argument] = []
+    end = 0
+    for group in groups:
+        arguments.append(len(group))
+        if group:
+            arguments += group
+            end = len(arguments)
+    del arguments[end:]
+    return arguments

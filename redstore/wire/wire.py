@@ -1,0 +1,113 @@
+"""What the rest of redstore calls to reach Redis."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, TypeVar
+
+from redstore.errors import ConfigurationError
+from redstore.wire.link import Link
+from redstore.wire.scripts import Argument, Script
+from redstore.wire.settings import Settings
+
+T = TypeVar("T")
+
+# Links that a fork inherited. Collecting one would close sockets that the parent still watches.
+_INHERITED: list[Link] = []
+
+
+class Wire:
+    """Sends scripts and reads. A call is queued at once and answered through its future.
+
+    Whatever the faults on the way, a script that keeps a receipt is applied at most once.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.layout = settings.layout
+        self.closed = False
+        self._links: dict[asyncio.AbstractEventLoop, Link] = {}
+
+    def link(self) -> Link:
+        """The state for the running loop. A forked child has a new loop, hence a new link."""
+        loop = asyncio.get_running_loop()
+        return self._links.get(loop) or self._new_link(loop)
+
+    def _new_link(self, loop: asyncio.AbstractEventLoop) -> Link:
+        if self.closed:
+            raise ConfigurationError("This store is closed. Open another with Store.from_url.")
+        for other, link in list(self._links.items()):
+            if link.pid != os.getpid():
+                _INHERITED.append(link)
+            if link.pid != os.getpid() or other.is_closed():
+                self._links.pop(other, None)
+        self._links[loop] = Link(self.settings, loop)
+        return self._links[loop]
+
+    def run(self, script: Script, id: bytes, *args: Argument) -> asyncio.Future[Any]:
+        """Run a script in the partition of `id`, which is its first argument."""
+        link = self.link()
+        return link.submit(link.script(self.layout.partition(id), script, id, (id, *args)))
+
+    def run_in(self, partition: int, script: Script, *args: Argument) -> asyncio.Future[Any]:
+        """Run a script in a given partition."""
+        link = self.link()
+        return link.submit(link.script(partition, script, self.layout.prefixes[partition], args))
+
+    async def run_everywhere(self, script: Script, *args: Argument) -> list[Any]:
+        """Run a script in every partition, and return the replies in that order."""
+        partitions = range(self.layout.partitions)
+        return await asyncio.gather(*[self.run_in(each, script, *args) for each in partitions])
+
+    def read(self, partition: int, command: str, *args: Argument) -> asyncio.Future[Any]:
+        """Send a command that changes nothing to the server of a partition."""
+        link = self.link()
+        subject = args[0] if args and isinstance(args[0], bytes) else command.encode()
+        return link.submit(link.command(partition, (command, *args), subject))
+
+    async def servers(self) -> list[list[int]]:
+        """The partitions, grouped by the primary that holds them."""
+        everywhere = range(self.layout.partitions)
+        await asyncio.gather(*[self.read(p, "EXISTS", self.layout.gates[p]) for p in everywhere])
+        return self.known_servers()
+
+    def known_servers(self) -> list[list[int]]:
+        """Like `servers`, from what is known already."""
+        return self.link().grouped_partitions()
+
+    async def scan_keys(self) -> AsyncIterator[list[bytes]]:
+        """The names of the namespace's keys, in pages. A name may come more than once."""
+        for partition, *_ in await self.servers():
+            cursor = None
+            while cursor != b"0":
+                cursor, names = await self.read(
+                    partition, "SCAN", int(cursor or 0), "MATCH", self.layout.pattern, "COUNT", 1000
+                )
+                if names:
+                    yield names
+
+    def local(self, factory: Callable[["Wire"], T]) -> T:
+        """The one `factory(wire)` of this process and event loop."""
+        found: dict[Any, T] = self.link().locals
+        if factory not in found:
+            found[factory] = factory(self)
+        return found[factory]
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run a background task, which is cancelled when the store closes."""
+        return self.link().spawn(work)
+
+    async def aclose(self) -> None:
+        """Close this loop's link, after each of its locals that has an `aclose`."""
+        self.closed = True
+        loop = asyncio.get_running_loop()
+        link = self._links.get(loop)
+        if link is None or link.closed:
+            return
+        try:
+            for local in reversed(list(link.locals.values())):
+                if hasattr(local, "aclose"):
+                    await local.aclose()
+        finally:
+            self._links.pop(loop, None)
+            await link.aclose()
