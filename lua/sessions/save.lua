@@ -1,0 +1,41 @@
+#!lua
+-- Save a session if it is as the caller last saw it.
+-- ARGV: id, the revision that was loaded ("" for a new session), whether to overwrite regardless,
+-- ttl, agent, user, user type, created, whether `created` also orders the lists, metadata ("" to
+-- keep it), how many stored messages stay, then the messages that follow them.
+-- Returns "<revision> <updated>".
+local base = require("lib/base")
+local receipt = require("lib/receipt")
+local session = require("lib/session")
+local id, revision, overwrite, ttl = ARGV[1], ARGV[2], ARGV[3] == "1", tonumber(ARGV[4])
+local agent, user, user_type, created = ARGV[5], ARGV[6], ARGV[7], ARGV[8]
+local dated, metadata, keep = ARGV[9] == "1", ARGV[10], tonumber(ARGV[11])
+
+return receipt.once(function()
+  local record = session.open(id, overwrite)
+  if not overwrite and (record.agent and record.revision or "") ~= revision then
+    base.refuse(revision == "" and "EXISTS" or "STALE")
+  end
+
+  local was = redis.call("HMGET", record.key, "created", "listed")
+  local another = was[1] ~= created
+  if another or record.agent ~= agent or (record.user or "") ~= user then
+    -- A token must not open what has become someone else's session.
+    if another or (record.user or user) ~= user then session.drop_token(record) end
+    if record.agent then session.unlist(record) end
+    record.agent, record.user = agent, user
+    session.list(record, not another and was[2] or dated and created or base.micros())
+  end
+  redis.call("HSET", record.key, "agent", agent, "created", created)
+  if user == "" then
+    redis.call("HDEL", record.key, "user", "user_type")
+  else
+    redis.call("HSET", record.key, "user", user, "user_type", user_type)
+  end
+  if metadata ~= "" then redis.call("HSET", record.key, "metadata", metadata) end
+  if keep < record.count or overwrite or revision == "" then
+    session.cut(record, keep, receipt.token)
+  end
+  session.append(record, ARGV, 12, ttl, receipt.token)
+  return string.format("%s %.0f", receipt.token, base.micros())
+end)

@@ -1,0 +1,5 @@
+#!lua flags=allow-oom
+-- Delete all the data of a slot and keep its state.
+local direct = require("lib/direct")
+
+return direct.once(function() direct.write(direct.wipe()) end)

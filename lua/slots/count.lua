@@ -1,0 +1,5 @@
+#!lua flags=no-writes
+-- Returns how many slots of this partition have not expired.
+local base = require("lib/base")
+
+return base.read("ZCOUNT", base.prefix .. "slots", base.millis(), "+inf")

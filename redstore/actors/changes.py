@@ -1,0 +1,91 @@
+"""Finds what a turn changed in its slot."""
+
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from redstore import codec
+from redstore.codec import ABSENT
+from redstore.slots import fields
+
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
+_MISSING = object()
+
+
+class Baseline:
+    """A slot as a turn loaded it, or last stored it."""
+
+    __slots__ = ("models", "stored", "values")
+
+    def __init__(self, stored: dict[bytes, bytes], values: dict[str, Any]) -> None:
+        self.stored = stored
+        self.values = values
+        # How each field that was read as a model dumped then, which may differ from what is stored.
+        self.models: dict[str, bytes] = {}
+
+    def compare(self, state: bytes, data: dict[str, Any]) -> tuple[list[bytes], list[bytes]]:
+        """The changes that lead to `state` and `data`, and the old value of each changed field."""
+        fields.check_data(data)
+        stored, values = self.stored, self.values
+        changes: list[bytes] = []
+        moved: set[str] | tuple[()] = ()
+        if state != stored.get(fields.STATE, ABSENT):
+            changes += fields.STATE, state
+        if list(data) != list(values):
+            moved = self._moved(data)
+            for name in values:
+                if name in moved or name not in data:
+                    changes += fields.describe(name)[0], ABSENT
+        for name, value in data.items():
+            if (
+                type(value) in _IMMUTABLE
+                and value is values.get(name, _MISSING)
+                and name not in moved
+            ):
+                continue
+            field, label = fields.describe(name)
+            old = None if name in moved else stored.get(field)
+            if old and type(value) not in _IMMUTABLE and _same(value, old):
+                continue
+            new = codec.dump_json(value, label)
+            if old is None or new not in (old, self.models.get(name)):
+                changes += field, new
+        return changes, [stored.get(field, ABSENT) for field in changes[::2]]
+
+    def _moved(self, data: dict[str, Any]) -> set[str]:
+        """The old fields that have to be written again for the stored order to match."""
+        positions = {name: position for position, name in enumerate(self.values)}
+        names, last = list(data), -1
+        for index, name in enumerate(names):
+            if positions.get(name, -1) <= last:
+                return {name for name in names[index:] if name in positions}
+            last = positions[name]
+        return set()
+
+    def advance(self, changes: list[bytes], values: dict[str, Any], birth: bytes) -> None:
+        """Take in what a checkpoint stored."""
+        for field, value in zip(changes[::2], changes[1::2], strict=True):
+            if value == ABSENT:
+                self.stored.pop(field, None)
+            else:
+                self.stored[field] = value
+        self.stored[b"birth"] = birth
+        self.values = values
+        written = set(changes[::2])
+        self.models = {
+            name: raw
+            for name, raw in self.models.items()
+            if fields.describe(name)[0] not in written
+        }
+
+
+def _same(value: Any, old: bytes) -> bool:
+    """Whether a list or dict is as it was, told without walking it in Python.
+
+    Equality alone misses a new order, or True in place of 1; the text alone lets a set pass.
+    """
+    before = from_json(old)
+    try:
+        return bool(before == value and to_json(value) == to_json(before))
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,161 @@
+"""The leases that this process holds: one timer renews them all and enforces their timeouts."""
+
+import asyncio
+import os
+import socket
+from contextlib import suppress
+from functools import partial
+from math import inf
+from typing import Any
+
+from redstore import telemetry
+from redstore.errors import BusyError, RedstoreError
+from redstore.keys import show
+from redstore.wire import Hints, Script, Wire
+
+RELEASE = Script("actors/release")
+_RENEW = Script("actors/renew")
+_CLEANUP_SECONDS = 1.0
+
+TIMEOUT = b"timeout"
+
+
+class Lease:
+    """One hold on one actor."""
+
+    __slots__ = ("due", "ended", "handler", "id", "limit", "owner", "task", "timer", "token")
+
+    def __init__(self, id: bytes, token: bytes, owner: object, *, handler: bool) -> None:
+        self.id = id
+        self.token = token
+        self.owner = owner
+        # A handler is cancelled when its lease is lost; a turn finds out at its commit.
+        self.handler = handler
+        self.task: asyncio.Task[Any] | None = None
+        self.limit = inf
+        self.timer: asyncio.TimerHandle | None = None
+        self.due = False
+        self.ended = b""
+
+    def end(self, reason: bytes) -> None:
+        """Stop renewing, and cancel the body if it is running."""
+        if not self.ended:
+            self.ended = reason
+            if self.task:
+                self.task.cancel()
+
+    def leave_body(self) -> None:
+        """From here on nothing cancels the task."""
+        self.task, self.limit = None, inf
+        if self.timer:
+            self.timer.cancel()
+
+
+class Keeper:
+    """The leases of one event loop."""
+
+    def __init__(self, wire: Wire, seconds: float) -> None:
+        self._wire = wire
+        self._link = wire.link()
+        self.loop = self._link.loop
+        self.seconds = seconds
+        self.millis = b"%d" % max(1, round(seconds * 1000))
+        self.holder = f"{socket.gethostname()} (pid {os.getpid()})".encode()
+        self._tick = seconds / 4
+        self._timer: asyncio.TimerHandle | None = None
+        self._held: dict[tuple[bytes, object], Lease] = {}
+        # A hint can arrive before the claim that it concerns.
+        self._suspects: set[bytes] = set()
+        self._cleanups: set[asyncio.Task[None]] = set()
+        self._listening = False
+
+    def refuse_reentry(self, id: bytes, task: object) -> None:
+        """Raise if `task` would wait for itself."""
+        if (id, task) in self._held:
+            raise BusyError(f"{show(id)} is held by this very task. Use the turn that it has.")
+
+    def listen(self) -> None:
+        """Hear of interrupts and broken leases at once, instead of at the next renewal."""
+        if not self._listening:
+            self._listening = True
+            self._wire.local(Hints).listen(b"lease", self._suspect)
+
+    def hold(self, lease: Lease) -> Lease:
+        """Renew a lease until it is dropped."""
+        self._held[lease.id, lease.owner] = lease
+        if self._timer is None:
+            self._timer = self.loop.call_later(self._tick, self._on_tick)
+        if self._suspects and lease.id in self._suspects:
+            self._renew(lease)
+        return lease
+
+    def enter_body(self, lease: Lease, task: asyncio.Task[Any] | None, timeout: float) -> None:
+        """Let `task` be cancelled after `timeout`, or when the lease ends."""
+        lease.task = task
+        lease.limit = self.loop.time() + timeout
+        if timeout <= 2 * self._tick:
+            lease.timer = self.loop.call_at(lease.limit, lease.end, TIMEOUT)
+
+    def drop(self, lease: Lease) -> None:
+        """Stop renewing a lease."""
+        self._held.pop((lease.id, lease.owner), None)
+
+    def _on_tick(self) -> None:
+        soon = self.loop.time() + 2 * self._tick
+        self._suspects.clear()
+        for lease in self._held.values():
+            if lease.limit <= soon and not lease.timer:
+                lease.timer = self.loop.call_at(lease.limit, lease.end, TIMEOUT)
+            if lease.due:
+                self._renew(lease)
+            lease.due = True  # Most turns end before their second tick, and are never renewed.
+        self._timer = self.loop.call_later(self._tick, self._on_tick) if self._held else None
+
+    def _suspect(self, id: bytes) -> None:
+        if self._timer is None:
+            self._timer = self.loop.call_later(self._tick, self._on_tick)
+        self._suspects.add(id)
+        for lease in self._held.values():
+            if lease.handler and id in (lease.id, b""):
+                self._renew(lease)
+
+    def _renew(self, lease: Lease) -> None:
+        if not lease.ended:
+            renewal = self._wire.run(_RENEW, lease.id, lease.token, self.millis)
+            renewal.add_done_callback(partial(self._renewed, lease))
+
+    def _renewed(self, lease: Lease, renewal: asyncio.Future[bytes]) -> None:
+        # A renewal that failed decides nothing: the commit checks the token.
+        verdict = b"" if renewal.exception() else renewal.result()
+        if lease.handler and verdict not in (b"", b"cleared"):
+            if verdict == b"lost" and lease.task and not lease.ended:
+                telemetry.report(self._wire.layout.namespace, "lease_lost")
+            lease.end(verdict)
+
+    async def abandon(self, id: bytes, token: bytes) -> None:
+        """Release a lease or ticket after a failure. It goes on if the caller is cancelled."""
+        if not self._link.closed:
+            await asyncio.wait([self.abandon_soon(id, token)], timeout=_CLEANUP_SECONDS)
+
+    def abandon_soon(self, id: bytes, token: bytes, *, more: bool = False) -> asyncio.Task[None]:
+        """Start `abandon` in the background."""
+        task = self._link.spawn(self._release(id, token, more))
+        self._cleanups.add(task)
+        task.add_done_callback(self._cleanups.discard)
+        return task
+
+    async def _release(self, id: bytes, token: bytes, more: bool) -> None:
+        # A cancelled acquire or commit may still be on its way, and must not be overtaken.
+        await self._link.flush(self._wire.layout.partition(id))
+        with suppress(RedstoreError):  # Then the lease runs out instead.
+            await self._wire.run(RELEASE, id, int(more), token)
+
+    async def aclose(self) -> None:
+        """Release what is still held."""
+        if self._timer:
+            self._timer.cancel()
+        for lease in self._held.values():
+            self.abandon_soon(lease.id, lease.token)
+        self._held.clear()
+        if self._cleanups:
+            await asyncio.wait(self._cleanups, timeout=_CLEANUP_SECONDS)

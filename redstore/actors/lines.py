@@ -1,0 +1,212 @@
+"""Waiting for a lease. One task speaks to Redis for all of a process's waiters on an actor."""
+
+import asyncio
+from collections import OrderedDict
+from contextlib import suppress
+from itertools import count
+from math import inf
+from typing import Any
+
+from redstore import telemetry
+from redstore.actors.leases import RELEASE, Keeper
+from redstore.errors import BusyError, RedstoreError, UnavailableError
+from redstore.keys import show
+from redstore.wire import Hints, Script, Wire
+
+_ACQUIRE = Script("actors/acquire")
+_PATIENCE_SECONDS = 2.0
+_POLL_SECONDS = 0.25
+
+
+class Lines:
+    """The lines that one event loop stands in."""
+
+    def __init__(self, wire: Wire, keeper: Keeper) -> None:
+        self.wire = wire
+        self.keeper = keeper
+        # A dead waiter holds up the line for no longer than a dead holder does.
+        patience = min(keeper.seconds, _PATIENCE_SECONDS)
+        self.poll = min(patience / 4, _POLL_SECONDS)
+        self._patience = b"%d" % (patience * 1000)
+        self._groups = map((wire.link().id + b"-%d").__mod__, count())
+        # None while a first attempt is on its way and nobody else has come.
+        self.open: dict[bytes, Line | None] = {}
+
+    def ask(
+        self, id: bytes, ticket: bytes, user: bytes, load: bool, more: bool, *joining: bytes
+    ) -> asyncio.Future[Any]:
+        """Run lua/actors/acquire.lua."""
+        keeper = self.keeper
+        flags = b"1" if load else b"0", self._patience, b"1" if more else b"0"
+        return self.wire.run(
+            _ACQUIRE, id, ticket, keeper.millis, keeper.holder, user, *flags, *joining
+        )
+
+    async def acquire(
+        self, id: bytes, user: bytes, wait: float, *, load: bool = True
+    ) -> tuple[bytes, list[bytes]]:
+        """Wait for an actor's lease. Returns its token, and the slot's hash if `load` is true."""
+        started = self.keeper.loop.time()
+        if id in self.open:
+            line = self.open[id] = self.open[id] or Line(self, id)
+            granted = await line.wait(_Waiter(self.keeper.loop, user, load), started + wait)
+        else:
+            self.open[id] = None
+            group = next(self._groups)
+            ticket = group + b".0"
+            try:
+                reply = await self.ask(id, ticket, user, load, False)
+            except BaseException as error:
+                self._start(id, next(self._groups))
+                if isinstance(error, UnavailableError):
+                    self.keeper.abandon_soon(id, ticket)
+                else:
+                    await self.keeper.abandon(id, ticket)
+                raise
+            if type(reply) is list:
+                self._start(id, group)
+                granted = ticket, reply
+            else:
+                line = self.open[id] = self.open[id] or Line(self, id)
+                first = _Waiter(self.keeper.loop, user, load, ticket)
+                line.start(group)
+                granted = await line.wait(first, started + wait)
+        if telemetry.observer:
+            telemetry.observer.waited(self.wire.layout.namespace, self.keeper.loop.time() - started)
+        return granted
+
+    def _start(self, id: bytes, group: bytes) -> None:
+        if line := self.open[id]:
+            line.start(group)
+        else:
+            del self.open[id]
+
+
+class _Waiter:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, user: bytes, load: bool, ticket: bytes = b""
+    ) -> None:
+        self.future: asyncio.Future[list[bytes]] = loop.create_future()
+        self.user = user
+        self.load = load
+        self.ticket = ticket
+
+
+class Line:
+    """The waiters of this process for one actor. One task speaks for them, so order is kept."""
+
+    def __init__(self, lines: Lines, id: bytes) -> None:
+        self._lines = lines
+        self._id = id
+        self._group = b""
+        self._numbers = count(1)
+        self._waiters: OrderedDict[_Waiter, None] = OrderedDict()
+        self._joining: list[_Waiter] = []
+        self._overdue: list[_Waiter] = []
+        self._gone: list[bytes] = []
+        self._nudged = asyncio.Event()
+
+    def start(self, group: bytes) -> None:
+        """Begin to speak to Redis, once the first attempt has been answered."""
+        self._group = group
+        self._lines.wire.spawn(self._run())
+
+    async def wait(self, waiter: _Waiter, until: float) -> tuple[bytes, list[bytes]]:
+        """Stand in line. A waiter that has a ticket made the first attempt, and is in front."""
+        self._waiters[waiter] = None
+        if waiter.ticket:
+            self._waiters.move_to_end(waiter, last=False)
+        else:
+            self._joining.append(waiter)
+        self._nudged.set()
+        loop = self._lines.keeper.loop
+        timer = loop.call_at(until, self._give_up, waiter) if until < inf else None
+        try:
+            slot = await waiter.future
+        except asyncio.CancelledError:
+            if waiter in self._waiters:
+                self._leave(waiter)
+            elif not waiter.future.cancelled() and not waiter.future.exception():
+                await self._lines.keeper.abandon(self._id, waiter.ticket)
+            raise
+        finally:
+            if timer:
+                timer.cancel()
+        return waiter.ticket, slot
+
+    def _give_up(self, waiter: _Waiter) -> None:
+        self._overdue.append(waiter)
+        self._nudged.set()
+
+    def _leave(self, waiter: _Waiter) -> None:
+        del self._waiters[waiter]
+        if waiter.ticket:
+            self._gone.append(waiter.ticket)
+        self._nudged.set()
+
+    def _nudge(self, _: bytes) -> None:
+        self._nudged.set()
+
+    async def _run(self) -> None:
+        lines = self._lines
+        hints = lines.wire.local(Hints)
+        hints.listen(self._group, self._nudge)
+        failure: RedstoreError = UnavailableError(
+            "The store was closed during the wait for a turn."
+        )
+        try:
+            while self._waiters or self._gone:
+                self._nudged.clear()
+                pause = await (self._release() if self._gone else self._ask())
+                if pause and self._waiters:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(pause):
+                            await self._nudged.wait()
+        except RedstoreError as error:
+            failure = error
+        finally:
+            hints.forget(self._group, self._nudge)
+            del lines.open[self._id]
+            for waiter in self._waiters:
+                if not waiter.future.done():
+                    waiter.future.set_exception(type(failure)(*failure.args))
+
+    async def _release(self) -> float:
+        gone, self._gone = self._gone, []
+        await self._lines.wire.run(RELEASE, self._id, int(bool(self._waiters)), *gone)
+        return 0
+
+    async def _ask(self) -> float:
+        """Ask for the first waiter, and put the new ones in line. Returns how long to pause."""
+        head = next(iter(self._waiters))
+        was_in_line = head.ticket
+        joining = [waiter for waiter in self._joining if waiter in self._waiters]
+        self._joining = []
+        for waiter in joining:
+            waiter.ticket = waiter.ticket or b"%b.%d" % (self._group, next(self._numbers))
+        tickets = [waiter.ticket for waiter in joining if waiter is not head]
+        overdue, self._overdue = self._overdue, []
+        more = len(self._waiters) > 1
+        reply = await self._lines.ask(self._id, head.ticket, head.user, head.load, more, *tickets)
+
+        if type(reply) is list:
+            self._overdue += overdue
+            if head in self._waiters and not head.future.done():
+                del self._waiters[head]
+                head.future.set_result(reply)
+            return 0 if self._overdue else self._lines.poll
+        new, left, held, holder = reply.split(b" ", 3)
+        if new == b"1" and was_in_line:  # We were silent for too long, and taken for dead.
+            self._joining = list(self._waiters)
+        for waiter in overdue:
+            if waiter in self._waiters and not waiter.future.done():
+                self._leave(waiter)
+                waiter.future.set_exception(self._busy(int(held), holder))
+        return min(self._lines.poll, (int(left) + 1) / 1000 if int(left) else inf)
+
+    def _busy(self, held_millis: int, holder: bytes) -> BusyError:
+        name = show(self._id)
+        cause = "has others waiting ahead"
+        if holder:
+            cause = f"has been held for {held_millis / 1000:.0f} s by {show(holder)}"
+        return BusyError(f"{name} {cause}. See `redstore inspect {name}`.")

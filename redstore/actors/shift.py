@@ -1,0 +1,213 @@
+"""One run of a worker: claims work while there is room for it, and winds down when told to."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from math import inf
+from random import getrandbits
+from typing import Any
+
+from redstore.actors import outbox
+from redstore.actors.handling import Handling, Job
+from redstore.actors.leases import Lease
+from redstore.actors.schedule import Schedule
+from redstore.errors import ConfigurationError, RedstoreError
+from redstore.keys import show
+from redstore.wire import Script
+
+_CLAIM = Script("actors/claim")
+_TAKE = Script("actors/take")
+_LARGEST_CLAIM = 32
+# A claim on a partition that is being moved must not keep the room that it asked for.
+_RESERVE_SECONDS = 0.25
+_PAUSE_SECONDS = 0.5
+_WIND_DOWN_SECONDS = 5.0
+
+log = logging.getLogger("redstore")
+
+
+class Shift:
+    """The tasks and counts of a running worker."""
+
+    def __init__(self, handling: Handling, concurrency: int, *, until_idle: bool) -> None:
+        self._handling = handling
+        self._concurrency = concurrency
+        self._until_idle = until_idle
+        self._wire = handling.turns.wire
+        self._lines = handling.turns.lines()
+        self._keeper = self._lines.keeper
+        self._loop = self._keeper.loop
+        self._keeper.listen()
+        self._schedule = Schedule(self._wire, handling.kind)
+        self._room = asyncio.Semaphore(concurrency)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._leases: set[Lease] = set()
+        self._claims: dict[int, tuple[int, float]] = {}
+        self._errands: dict[tuple[int, bytes], asyncio.Task[None]] = {}
+        self._rotation = 0
+        self._worked = False
+        self._retry_at = 0.0
+        self._stop_at = inf
+        self._failure: BaseException | None = None
+        self.ended = asyncio.Event()
+
+    def stop(self, grace: float) -> None:
+        """Claim no more, and cancel the handlers that are still running after `grace`."""
+        self._stop_at = min(self._stop_at, self._loop.time() + grace)
+        self._schedule.wake()
+
+    def runs_current_task(self) -> bool:
+        """Whether the caller is one of our handlers, which must not wait for our end."""
+        return asyncio.current_task() in self._tasks
+
+    async def run(self) -> None:
+        """Serve until stopped, cancelled or, if so asked, idle."""
+        try:
+            while self._stop_at == inf:
+                wake_at = self._start_claims()
+                if self._until_idle and not self._tasks:
+                    if self._retry_at > self._loop.time():
+                        wake_at = min(wake_at, self._retry_at)
+                    elif self._worked:
+                        self._worked = False
+                        self._schedule.look_everywhere()
+                    else:
+                        return
+                await self._schedule.wait(wake_at)
+            for errand in self._errands.values():
+                errand.cancel()
+            while self._tasks and self._loop.time() < self._stop_at:
+                await self._schedule.wait(self._stop_at)
+        finally:
+            await self._wind_down()
+        if self._failure:
+            raise self._failure
+
+    async def _wind_down(self) -> None:
+        self._stop_at = 0
+        self._schedule.close()
+        try:
+            for errand in self._errands.values():
+                if not errand.cancelling():
+                    errand.cancel()
+            for lease in self._leases:
+                lease.end(b"stopped")
+            limit = self._loop.time() + _WIND_DOWN_SECONDS
+            while self._tasks and self._loop.time() < limit:
+                await self._schedule.wait(limit)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            self.ended.set()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_done)
+        return task
+
+    def _on_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        self._schedule.wake()
+        if not task.cancelled() and (failure := task.exception()):
+            self._failure = self._failure or failure
+            self.stop(0)
+
+    def _start_claims(self) -> float:
+        """Share the free room among the partitions that have work. Returns when to look again."""
+        now, moments = self._loop.time(), self._schedule.moments
+        free, wake_at = self._concurrency - len(self._leases), inf
+        for reserved, until in self._claims.values():
+            if until > now:
+                free -= reserved
+                wake_at = min(wake_at, until)
+        if free <= 0:
+            return wake_at
+        ready = []
+        for partition, moment in enumerate(moments):
+            if moment > now:
+                wake_at = min(wake_at, moment)
+            elif partition not in self._claims:
+                ready.append(partition)
+        # Those that have waited longest for a claim go first.
+        ready.sort(key=lambda partition: (partition - self._rotation) % len(moments))
+        for partition in ready[:free]:
+            share = min(max(free // len(ready), 1), _LARGEST_CLAIM)
+            moments[partition] = inf
+            self._claims[partition] = share, now + _RESERVE_SECONDS
+            self._rotation = partition + 1
+            self._spawn(self._claim(partition, share))
+            wake_at = min(wake_at, now + _RESERVE_SECONDS)
+        return wake_at
+
+    async def _claim(self, partition: int, most: int) -> None:
+        keeper, kind = self._keeper, self._handling.kind
+        newest = (most + getrandbits(1)) // 2
+        try:
+            now, next_at, token, others, claims = await self._wire.run_in(
+                partition, _CLAIM, kind, most, keeper.millis, keeper.holder, newest
+            )
+        except RedstoreError as error:
+            if self._until_idle or isinstance(error, ConfigurationError):
+                raise
+            log.warning("The worker could not claim, and will try again: %s", error)
+            self._schedule.look(partition, self._loop.time() + _PAUSE_SECONDS)
+            return
+        finally:
+            del self._claims[partition]
+        self._schedule.learn(partition, now, next_at)
+        for id, *item in claims:
+            self._start(partition, id, token, item)
+        for member in others:
+            self._start_errand(partition, member)
+
+    def _start(self, partition: int, id: bytes, token: bytes, item: list[Any]) -> None:
+        lease = Lease(id, token, None, handler=True)
+        lease.owner = self._spawn(self._handle(partition, Job(lease, *item)))
+        self._leases.add(self._keeper.hold(lease))
+        if self._loop.time() >= self._stop_at:
+            lease.end(b"stopped")
+
+    async def _handle(self, partition: int, job: Job) -> None:
+        try:
+            async with self._room:
+                if backoff := await self._handling.run(job, self._keeper):
+                    self._retry_at = max(self._retry_at, self._loop.time() + backoff + 0.002)
+        finally:
+            self._keeper.drop(job.lease)
+            self._leases.remove(job.lease)
+            self._worked = True
+            self._schedule.look(partition)
+
+    def _start_errand(self, partition: int, member: bytes) -> None:
+        """Join the line of a busy actor, or relay an outbox. Neither takes a handler's room."""
+        errand = partition, member
+        if errand in self._errands:
+            return
+        what, _, id = member.partition(b":")
+        if what == b"outbox":
+            work = outbox.relay(self._wire, partition, self._handling.kind, id)
+        else:
+            work = self._wait_in_line(partition, id)
+        self._worked = True
+        self._errands[errand] = self._spawn(work)
+        self._errands[errand].add_done_callback(lambda _: self._errands.pop(errand))
+
+    async def _wait_in_line(self, partition: int, id: bytes) -> None:
+        kind, token = self._handling.kind, b""
+        try:
+            token, _ = await self._lines.acquire(id, b"", inf, load=False)
+            if item := await self._wire.run(_TAKE, id, token, kind):
+                self._start(partition, id, token, item)
+        except RedstoreError as error:
+            log.warning("The worker could not take %s, and will try again: %s", show(id), error)
+            if token:
+                await self._keeper.abandon(id, token)
+        except asyncio.CancelledError:
+            with suppress(RedstoreError):
+                if token:
+                    await self._wire.link().flush(partition)
+                    await self._handling.put_back(id, token, 0)
+                await self._wire.run(_TAKE, id, b"", kind)
+            raise

@@ -1,0 +1,107 @@
+"""A message, and its stored form: a msgpack array of its fields, without trailing defaults."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import msgpack
+
+from redstore import codec
+from redstore.errors import InvalidValueError
+
+_NONE = type(None)
+_REQUIRED = 4
+
+
+def random_id() -> str:
+    """An id that no one else will draw."""
+    return os.urandom(12).hex()
+
+
+now = partial(datetime.now, UTC)
+
+
+@dataclass(slots=True)
+class Message:
+    """One message of a conversation. `content` is text, or a list of parts that may hold bytes."""
+
+    role: str
+    content: str | list[Any] | None = ""
+    id: str = field(default_factory=random_id)
+    created_at: datetime = field(default_factory=now)
+    name: str | None = None
+    tool_call_id: str | None = None
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_tool_result(self) -> bool:
+        """Whether this message answers a tool call."""
+        return self.role == "tool" or self.tool_call_id is not None
+
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "role": (str,),
+    "content": (str, list, tuple, _NONE),
+    "id": (str,),
+    "created_at": (datetime,),
+    "name": (str, _NONE),
+    "tool_call_id": (str, _NONE),
+    "tool_calls": (list, tuple, _NONE),
+    "metadata": (dict, _NONE),
+}
+
+
+def pack(message: Message) -> bytes:
+    """Check a message and return its stored form."""
+    if not isinstance(message, Message):
+        raise InvalidValueError(f"Expected a redstore.Message, not {type(message).__name__}.")
+    row: list[Any] = [message.role, message.content, message.id, message.created_at]
+    extras = [message.name, message.tool_call_id, message.tool_calls, message.metadata]
+    if extras != [None, None, [], {}]:
+        row += extras
+    for value, (name, types) in zip(row, _TYPES.items(), strict=False):
+        if not isinstance(value, types):
+            raise InvalidValueError(f"A message's `{name}` cannot be {type(value).__name__}.")
+    if type(row[1]) is not str:
+        row[1] = codec.plain(row[1], "A message's content", binary=True)
+    if len(row) > _REQUIRED:
+        row[6] = codec.plain(row[6], "A message's `tool_calls`", binary=True)
+        row[7] = codec.plain(row[7], "A message's metadata", binary=True)
+    try:
+        packed: bytes = msgpack.packb(row, datetime=True)
+    except (ValueError, OverflowError):
+        raise InvalidValueError(
+            "A message must have an aware `created_at`, integers within 64 bits and valid text."
+        ) from None
+    return codec.sized(packed, "A message")
+
+
+def pack_all(messages: Iterable[Message]) -> list[bytes]:
+    """Check messages and return their stored forms."""
+    if not isinstance(messages, Iterable):
+        raise InvalidValueError(f"Expected a list of messages, not {type(messages).__name__}.")
+    return [pack(message) for message in messages]
+
+
+def unpack(joined: bytes, count: int, key: bytes) -> list[Message]:
+    """Read `count` stored messages that were joined end to end, from the list `key`."""
+    try:
+        rows = msgpack.unpackb(b"\xdd" + count.to_bytes(4) + joined, timestamp=3)
+        messages = [Message(*row) for row in rows if type(row) is list and type(row[3]) is datetime]
+        if len(messages) == count:
+            return messages
+    except (ValueError, TypeError, IndexError, OverflowError):
+        pass
+    raise codec.corrupt(key, "holds an item that is not a message")
+
+
+def without_orphans(window: list[Message]) -> list[Message]:
+    """A window that was cut from a longer history, without leading results of calls before it."""
+    start = 0
+    while start < len(window) and window[start].is_tool_result:
+        start += 1
+    return window[start:]

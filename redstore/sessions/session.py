@@ -1,0 +1,75 @@
+"""A session, and what it remembers of its stored form."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from redstore import codec
+from redstore.keys import Id, StateKey, encode_id
+from redstore.sessions.messages import Message, now, random_id
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """What Redis held when a session was loaded or saved, so that a save sends only the rest."""
+
+    id: bytes
+    revision: bytes
+    metadata: bytes
+    messages: bytes  # their stored forms, joined
+    unloaded: int = 0  # how many come before them
+
+
+_NOT_GIVEN = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(kw_only=True)
+class Session:
+    """A conversation with an agent: its owner, messages and metadata."""
+
+    id: str = field(default_factory=random_id)
+    agent_id: str
+    user_id: Id | None = None
+    messages: list[Message] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    created_at: datetime = _NOT_GIVEN
+    updated_at: datetime = field(default_factory=now)
+
+    def __post_init__(self) -> None:
+        self._stored: Stored | None = None
+        # Lists are ordered by a time that the caller gave, or else by the server's clock.
+        self._dated = self.created_at is not _NOT_GIVEN
+        if not self._dated:
+            self.created_at = self.updated_at
+        id: object = self.id
+        if isinstance(id, StateKey) and self.user_id is None:
+            self.user_id = id.user_id
+        self.id = encode_id(id).decode()
+
+
+def dump_user(user_id: Id | None) -> tuple[bytes, bytes]:
+    """A user's id and its type, as script arguments."""
+    if user_id is None:
+        return b"", b""
+    return encode_id(user_id, "user_id"), b"int" if isinstance(user_id, int) else b"str"
+
+
+def load_session(id: bytes, stored: dict[bytes, bytes], key: bytes) -> Session:
+    """The session in the hash `key`, as if none of its messages had been loaded."""
+    metadata = stored.get(b"metadata", b"{}")
+    try:
+        user = stored.get(b"user")
+        session = Session(
+            id=id.decode(),
+            agent_id=stored[b"agent"].decode(),
+            user_id=(int(user) if stored[b"user_type"] == b"int" else user.decode())
+            if user
+            else None,
+            metadata={**codec.load_json(metadata, key)},
+            created_at=codec.load_time(stored[b"created"]),
+            updated_at=codec.load_time(stored[b"updated"]),
+        )
+        session._stored = Stored(id, stored[b"revision"], metadata, b"", int(stored[b"count"]))
+    except (KeyError, ValueError, TypeError, OverflowError):
+        raise codec.corrupt(key, "lacks a field, or has one that cannot be read") from None
+    return session

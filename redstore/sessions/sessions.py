@@ -1,0 +1,256 @@
+"""Saves, loads, lists and deletes sessions."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
+from hashlib import sha1
+from typing import Any
+
+from redstore import codec, limits
+from redstore.errors import InvalidValueError, TooLargeError
+from redstore.keys import Id, Key, StateKey, encode_id, show
+from redstore.sessions import tokens
+from redstore.sessions.history import read_history
+from redstore.sessions.listing import SessionPage, dump_cursor, list_places, load_cursor
+from redstore.sessions.messages import Message, pack_all, without_orphans
+from redstore.sessions.session import Session, Stored, dump_user, load_session
+from redstore.wire import Script, Wire
+
+_SAVE = Script("sessions/save")
+_APPEND = Script("sessions/append")
+_POP = Script("sessions/pop")
+_DELETE = Script("sessions/delete")
+_CLEAR_AGENT = Script("sessions/clear_agent")
+_SET_TOKEN = Script("sessions/set_token")
+_DROP_TOKEN = Script("sessions/drop_token")
+_BATCH = 500
+
+
+class Sessions:
+    """Every session of a namespace. A turn's history is the session whose id is its key."""
+
+    def __init__(self, wire: Wire, ttl_millis: int) -> None:
+        self._wire = wire
+        self._layout = wire.layout
+        self._ttl = b"%d" % ttl_millis
+
+    def backend_name(self) -> str:
+        """`"memory"` on memory://, else `"redis"`."""
+        return "memory" if self._wire.settings.memory else "redis"
+
+    async def save_session(self, session: Session, *, overwrite: bool = False) -> None:
+        """Store a new session, or the changes to a loaded one.
+
+        Raises ConflictError if the stored session is not the one that was loaded, unless
+        `overwrite` is true.
+        """
+        if not isinstance(session, Session) or not isinstance(session.metadata, dict):
+            raise InvalidValueError("Expected a redstore.Session whose metadata is a dict.")
+        id = encode_id(session.id)
+        known = session._stored if session._stored and session._stored.id == id else None
+        if overwrite and known and known.unloaded:
+            raise InvalidValueError(
+                f"Session {show(id)} came from `page` without its messages, which overwriting "
+                "would delete. Load it with `load_session` first."
+            )
+        if known is None or overwrite:
+            known = Stored(id, b"", b"", b"")
+        metadata = codec.dump_json(session.metadata, "The session's metadata")
+        packed = pack_all(session.messages)
+        kept = _common_prefix(packed, known.messages)
+        reply = await self._wire.run(
+            _SAVE,
+            id,
+            known.revision,
+            int(bool(overwrite)),
+            self._ttl,
+            encode_id(session.agent_id, "agent_id"),
+            *dump_user(session.user_id),
+            codec.dump_time(session.created_at, "`created_at`"),
+            int(session._dated),
+            b"" if metadata == known.metadata else metadata,
+            known.unloaded + kept,
+            *packed[kept:],
+        )
+        revision, updated = reply.split()
+        session.updated_at = codec.load_time(updated)
+        session._stored = Stored(id, revision, metadata, b"".join(packed), known.unloaded)
+
+    async def load_session(self, id: Key) -> Session | None:
+        """A session with all its messages, or None."""
+        loaded = await self._load(encode_id(id))
+        return loaded[0] if loaded else None
+
+    async def _load(self, id: bytes) -> tuple[Session, dict[bytes, bytes]] | None:
+        stretch = await read_history(self._wire, id, 0, fields=True)
+        if stretch is None:
+            return None
+        session = load_session(id, stretch.fields, self._layout.record(b"session", id))
+        assert session._stored
+        session.messages = stretch.messages
+        session._stored = replace(session._stored, messages=stretch.packed, unloaded=0)
+        return session, stretch.fields
+
+    async def session_exists(self, id: Key) -> bool:
+        """Whether there is such a session."""
+        return bool(await self._read_hash(encode_id(id), "HEXISTS", "agent"))
+
+    def _read_hash(self, id: bytes, command: str, *args: str) -> asyncio.Future[Any]:
+        key = self._layout.record(b"session", id)
+        return self._wire.read(self._layout.partition(id), command, key, *args)
+
+    async def delete_session(self, id: Key) -> None:
+        """Delete a session with its history and token. A turn running on it will store nothing."""
+        await self._wire.run(_DELETE, encode_id(id))
+
+    async def append_messages(
+        self,
+        id: Key,
+        messages: Iterable[Message],
+        *,
+        create_for: str | None = None,
+        user_id: Id | None = None,
+    ) -> None:
+        """Add messages at the end, whatever others add meanwhile.
+
+        An unknown session raises NotFoundError, unless `create_for` names the agent to create it
+        for. A session that has no user yet gets `user_id`, or the user of a StateKey.
+        """
+        agent = b"" if create_for is None else encode_id(create_for, "create_for")
+        if user_id is None and isinstance(id, StateKey):
+            user_id = id.user_id
+        await self._wire.run(
+            _APPEND, encode_id(id), self._ttl, agent, *dump_user(user_id), *pack_all(messages)
+        )
+
+    async def load_messages(self, id: Key, *, last: int | None = None) -> list[Message]:
+        """All messages, or at most the `last` ones. An unknown session has none.
+
+        A window never starts with a tool result whose call it has cut off.
+        """
+        name = encode_id(id)
+        if last is not None and limits.count(last, "last", least=0) == 0:
+            return []
+        stretch = await read_history(self._wire, name, -(last or 0))
+        if stretch is None:
+            return []
+        return without_orphans(stretch.messages) if stretch.start else stretch.messages
+
+    async def pop_message(self, id: Key) -> Message | None:
+        """Remove the last message and return it, or None if there is none."""
+        name = encode_id(id)
+        while (stretch := await read_history(self._wire, name, -1)) and stretch.messages:
+            digest = sha1(stretch.packed, usedforsecurity=False).hexdigest()
+            if int(await self._wire.run(_POP, name, self._ttl, digest)):
+                return stretch.messages[0]
+        return None
+
+    async def list_session_ids(self, agent_id: str) -> list[str]:
+        """The ids of all an agent's sessions, the latest created first."""
+        places = await list_places(self._wire, b"agent", encode_id(agent_id, "agent_id"))
+        return [id.decode() for _, id in places]
+
+    async def list_sessions(self, agent_id: str) -> list[Session]:
+        """All an agent's sessions with their messages, the latest created first."""
+        ids = await self.list_session_ids(agent_id)
+        found: list[Session] = []
+        for start in range(0, len(ids), _BATCH):
+            loaded = await asyncio.gather(*map(self.load_session, ids[start : start + _BATCH]))
+            found += (each for each in loaded if each and each.agent_id == str(agent_id))
+        return found
+
+    async def page(
+        self,
+        *,
+        agent_id: str | None = None,
+        user_id: Id | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> SessionPage:
+        """Some sessions of an agent or of a user, the latest created first, without messages."""
+        if (agent_id is None) == (user_id is None):
+            raise InvalidValueError("Pass either `agent_id` or `user_id`.")
+        field = b"user" if agent_id is None else b"agent"
+        owner = encode_id(user_id if agent_id is None else agent_id, f"{field.decode()}_id")
+        after = None if cursor is None else load_cursor(cursor)
+        places = await list_places(
+            self._wire, field, owner, limits.count(limit, "limit") + 1, after
+        )
+        ids = [id for _, id in places[:limit]]
+        hashes = await asyncio.gather(*[self._read_hash(id, "HGETALL") for id in ids])
+        sessions = [
+            load_session(id, stored, self._layout.record(b"session", id))
+            for id, stored in zip(ids, map(codec.pairs, hashes), strict=True)
+            if stored.get(field) == owner
+        ]
+        return SessionPage(
+            sessions, dump_cursor(places[limit - 1]) if len(places) > limit else None
+        )
+
+    async def clear_agent_sessions(self, agent_id: str, *, atomic: bool = True) -> int:
+        """Delete all an agent's sessions and return how many there were.
+
+        Each partition is cleared by one script, or with `atomic=False` in batches.
+        """
+        agent = encode_id(agent_id, "agent_id")
+        partitions = range(self._layout.partitions)
+        sizes = await asyncio.gather(
+            *[self._wire.read(p, "ZCARD", self._layout.key(p, b"agent", agent)) for p in partitions]
+        )
+        if atomic and max(sizes) > limits.ATOMIC_SESSIONS:
+            raise TooLargeError(
+                f"Agent {show(agent)} is past the limit of {limits.ATOMIC_SESSIONS:,} sessions "
+                "that one script deletes in a partition. Pass atomic=False to delete in batches."
+            )
+
+        async def clear(partition: int) -> int:
+            total, left = 0, 1
+            while left:
+                reply = await self._wire.run_in(
+                    partition, _CLEAR_AGENT, agent, 0 if atomic else _BATCH
+                )
+                deleted, left = map(int, reply.split())
+                total += deleted
+            return total
+
+        return sum(await asyncio.gather(*[clear(p) for p in partitions if sizes[p]]))
+
+    async def create_resume_token(
+        self, id: Key, *, ttl: limits.Duration = timedelta(days=30), single_use: bool = False
+    ) -> str:
+        """A secret that loads this session. It replaces the session's old one."""
+        name = encode_id(id)
+        millis = limits.millis(limits.seconds(ttl, "ttl"), "ttl")
+        token = tokens.new_token(name)
+        await self._wire.run(_SET_TOKEN, name, tokens.digest(token), millis, int(bool(single_use)))
+        return token
+
+    async def revoke_resume_token(self, id: Key) -> None:
+        """End the session's token, if it has one."""
+        await self._wire.run(_DROP_TOKEN, encode_id(id), b"")
+
+    async def load_by_resume_token(self, token: str) -> Session | None:
+        """The session of a token, or None if it is unknown, expired, replaced or used up."""
+        bucket = tokens.bucket_in(token)
+        if bucket is None:
+            return None
+        partition, digest = bucket % self._layout.partitions, tokens.digest(token)
+        id = await self._wire.read(partition, "GET", self._layout.key(partition, b"token", digest))
+        loaded = await self._load(id) if id else None
+        if loaded is None or loaded[1].get(b"token") != digest:
+            return None
+        once = loaded[1].get(b"token_once") == b"1"
+        return (
+            None if once and not int(await self._wire.run(_DROP_TOKEN, id, digest)) else loaded[0]
+        )
+
+
+def _common_prefix(messages: list[bytes], stored: bytes) -> int:
+    """How many leading messages are stored already. No stored form is the start of another."""
+    offset = 0
+    for index, message in enumerate(messages):
+        if not stored.startswith(message, offset):
+            return index
+        offset += len(message)
+    return len(messages)

@@ -1,0 +1,83 @@
+"""How a slot's state and data stand in its hash. See lua/lib/slot.lua."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic_core import from_json
+
+from redstore import codec
+from redstore.errors import InvalidValueError, TooLargeError
+from redstore.limits import SLOT_FIELDS
+
+STATE = b"state"
+_PREFIX = b"data:"
+_SHORT = 100
+
+
+def _describe(name: str) -> tuple[bytes, str]:
+    # A line break separates the names in `order`.
+    raw = codec.dump_text(name, "A field's name").replace(b"%", b"%25").replace(b"\n", b"%0A")
+    return _PREFIX + raw, f"The field {name[:_SHORT]!r}"
+
+
+_describe_short = lru_cache(4096)(_describe)
+
+
+def describe(name: str) -> tuple[bytes, str]:
+    """A data field's name in the hash, and in an error."""
+    return _describe_short(name) if type(name) is str and len(name) < _SHORT else _describe(name)
+
+
+def dump_state(state: str | None) -> bytes:
+    """A state as a script's argument."""
+    return codec.ABSENT if state is None else codec.dump_text(state, "The state")
+
+
+def load_state(raw: bytes | None, key: bytes) -> str | None:
+    """A state as it was read from the hash `key`."""
+    try:
+        return None if raw is None else raw.decode()
+    except UnicodeDecodeError:
+        raise codec.corrupt(key, "holds a state that is not UTF-8") from None
+
+
+def check_data(data: object) -> None:
+    """Refuse what cannot be the data of a slot."""
+    if type(data) is not dict and not isinstance(data, Mapping):
+        raise InvalidValueError(f"A slot's data must be a mapping, not {type(data).__name__}.")
+    if len(data) > SLOT_FIELDS:
+        raise TooLargeError(f"The data is past the limit of {SLOT_FIELDS:,} fields in a slot.")
+
+
+def dump_data(data: Mapping[str, Any]) -> list[bytes]:
+    """Data as changes: each hash field, then its value."""
+    check_data(data)
+    changes: list[bytes] = []
+    for name, value in data.items():
+        field, label = describe(name)
+        changes += field, codec.dump_json(value, label)
+    return changes
+
+
+def load_data(stored: dict[bytes, bytes], key: bytes) -> dict[str, Any]:
+    """The data in the hash `key`, in the order written. Fields added by hand come last."""
+    order = stored.get(b"order", b"")
+    fields = order.split(b"\n")
+    fields.pop()
+    own = (b"order" in stored) + (b"birth" in stored) + (STATE in stored)
+    own += (b"user" in stored) + (b"expires" in stored)
+    try:
+        if len(fields) + own == len(stored) and b"%" not in order:
+            try:
+                return {f[5:].decode(): from_json(stored[f], allow_inf_nan=False) for f in fields}
+            except KeyError:
+                pass
+        return {
+            unquote(field[5:].decode()): from_json(stored[field], allow_inf_nan=False)
+            for field in (*fields, *stored)
+            if field in stored and field.startswith(_PREFIX)
+        }
+    except ValueError:
+        raise codec.corrupt(key, "holds a field that is not JSON") from None
