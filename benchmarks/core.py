@@ -1,0 +1,105 @@
+"""Turns, slots and sessions, beside aiogram's RedisStorage and OpenAI's RedisSession."""
+
+from agents.extensions.memory import RedisSession
+from aiogram.fsm.storage.base import StorageKey
+from aiogram.fsm.storage.redis import RedisStorage
+from redis.asyncio import Redis
+
+from benchmarks.harness import main
+from redstore import Message, Session, StateKey, Store
+
+CHATS = 64
+DATA = {
+    "name": "Customer 1042",
+    "language": "en",
+    "count": 0,
+    "cart": ["green tea", "scone"],
+    "address": "12 Harbour Street, Porto",
+    "paid": False,
+    "total": 12.5,
+    "coupon": None,
+}
+TEXT = "Could I have two green teas and a scone, delivered to the usual address, please?"
+
+
+async def slots(bench, store, client):
+    peer = RedisStorage(client)
+    isolation = peer.create_isolation()
+    keys = [StateKey(chat, chat) for chat in range(CHATS)]
+    peer_keys = [StorageKey(1, chat, chat) for chat in range(CHATS)]
+    for key, peer_key in zip(keys, peer_keys, strict=True):
+        for storage, name in ((store.slots, key), (peer, peer_key)):
+            await storage.set_state(name, "step:0")
+            await storage.update_data(name, DATA)
+
+    async def our_turn(task, step):
+        async with store.turn(keys[task]) as turn:
+            turn.state = "step:1" if turn.state == "step:0" else "step:0"
+            turn.data["count"] += 1
+
+    async def their_turn(task, step):
+        key = peer_keys[task]
+        async with isolation.lock(key):
+            state, data = await peer.get_state(key), await peer.get_data(key)
+            await peer.set_state(key, "step:1" if state == "step:0" else "step:0")
+            await peer.update_data(key, {"count": data["count"] + 1})
+
+    await bench.compare(
+        "Turn: read state and 8 fields, write state and 1 field",
+        our_turn,
+        "aiogram RedisStorage with RedisEventIsolation",
+        their_turn,
+        {1: 3, 64: 6},
+    )
+    await bench.compare(
+        "get_state",
+        lambda task, step: store.slots.get_state(keys[task]),
+        "aiogram RedisStorage",
+        lambda task, step: peer.get_state(peer_keys[task]),
+        {1: 1.5, 64: 8},
+    )
+    await bench.compare(
+        "update_data",
+        lambda task, step: store.slots.update_data(keys[task], {"count": step}),
+        "aiogram RedisStorage",
+        lambda task, step: peer.update_data(peer_keys[task], {"count": step}),
+        {1: 1.5, 64: 2.5},
+    )
+
+
+async def sessions(bench, store, client):
+    peers = [RedisSession(f"s{chat}", redis_client=client) for chat in range(CHATS)]
+    ids = [f"s{chat}" for chat in range(CHATS)]
+    for id, peer in zip(ids, peers, strict=True):
+        messages = [Message("user", TEXT) for _ in range(20)]
+        await store.sessions.save_session(Session(id=id, agent_id="shop", messages=messages))
+        await peer.add_items([{"role": "user", "content": TEXT}] * 20)
+
+    async def ours(task, step):
+        await store.sessions.load_messages(ids[task], last=20)
+        pair = [Message("user", TEXT), Message("assistant", TEXT)]
+        await store.sessions.append_messages(ids[task], pair)
+
+    async def theirs(task, step):
+        await peers[task].get_items(20)
+        await peers[task].add_items(
+            [{"role": role, "content": TEXT} for role in ("user", "assistant")]
+        )
+
+    await bench.compare(
+        "Read the last 20 messages, append 2",
+        ours,
+        "OpenAI Agents RedisSession",
+        theirs,
+        {1: 2.5, 64: 5},
+    )
+
+
+async def run(bench):
+    async with Store.from_url(bench.url) as store, Redis.from_url(bench.url) as client:
+        await slots(bench, store, client)
+        await sessions(bench, store, client)
+
+
+if __name__ == "__main__":
+    main(run)

@@ -1,0 +1,127 @@
+"""Times redstore beside a peer, on the same server in the same run.
+
+A suite is a module that ends with `main(run)`, where `run` is an async function of a `Bench`.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+
+from tests.support import servers
+
+os.environ.update(MEM0_TELEMETRY="False", OPENAI_AGENTS_DISABLE_TRACING="1")
+
+ROUNDS = 3
+
+
+@dataclass
+class Timing:
+    """Operations a second, and the latency of one in milliseconds."""
+
+    rate: float
+    p50: float | None = None
+    p99: float | None = None
+
+    @classmethod
+    def of(cls, latencies, elapsed):
+        ordered = sorted(latencies)
+        p50, p99 = (ordered[int(len(ordered) * share)] * 1000 for share in (0.5, 0.99))
+        return cls(len(ordered) / elapsed, p50, p99)
+
+
+async def measure(operation, tasks, seconds):
+    """Call `await operation(task, step)` over and over, from `tasks` tasks."""
+    latencies = []
+    clock = time.perf_counter
+    started = clock()
+
+    async def repeat(task):
+        step, before = 0, clock()
+        while before < started + seconds:
+            await operation(task, step)
+            step, after = step + 1, clock()
+            latencies.append(after - before)
+            before = after
+
+    await asyncio.gather(*map(repeat, range(tasks)))
+    return Timing.of(latencies, clock() - started)
+
+
+def median(timings):
+    """The round with the median rate."""
+    rate = statistics.median_low(timing.rate for timing in timings)
+    return next(timing for timing in timings if timing.rate == rate)
+
+
+class Bench:
+    """A fresh server, and the results so far."""
+
+    def __init__(self, stack, options):
+        self._stack = stack
+        self.options = options
+        self.seconds = options.seconds
+        self.folder = stack.enter_context(tempfile.TemporaryDirectory())
+        self.server = stack.enter_context(servers.Server(servers.any_binary(), self.folder))
+        self.url = self.server.url
+        self.rows, self.facts = [], []
+
+    def start_cluster(self):
+        """A three-primary Cluster, which is stopped when the suite ends."""
+        return self._stack.enter_context(servers.Cluster(servers.any_binary(), self.folder))
+
+    def wanted(self, work):
+        """Whether `--only` lets this work run."""
+        return self.options.only.lower() in work.lower()
+
+    async def compare(self, work, ours, peer, theirs, targets):
+        """Time two operations in alternating rounds. `targets` maps tasks to a ratio or None."""
+        if not self.wanted(work):
+            return
+        for tasks, target in targets.items():
+            for operation in (ours, theirs):
+                await measure(operation, tasks, self.seconds / 4)
+            rounds = [
+                [await measure(operation, tasks, self.seconds) for operation in (ours, theirs)]
+                for _ in range(ROUNDS)
+            ]
+            mine, other = map(median, zip(*rounds, strict=True))
+            self.row(work, tasks, mine, peer, other, target)
+
+    def row(self, work, tasks, ours, peer, theirs, target=None):
+        """Record a comparison of two Timings."""
+        ratio = ours.rate / theirs.rate
+        self.rows.append(
+            {"work": work, "tasks": tasks, "ours": asdict(ours), "peer": peer}
+            | {"theirs": asdict(theirs), "ratio": ratio, "target": target}
+        )
+        goal = f" (target {target}x{'' if ratio >= target else ', MISSED'})" if target else ""
+        print(f"{work}, {tasks} task(s): {ratio:.2f}x{goal}")
+        for name, timing in (("redstore", ours), (peer, theirs)):
+            spread = f"  p50 {timing.p50:.3f} ms  p99 {timing.p99:.3f} ms" if timing.p50 else ""
+            print(f"    {timing.rate:>9,.0f}/s{spread}  {name}", flush=True)
+
+    def fact(self, what, value, target=""):
+        """Record a figure that has no peer. `value` is text with its unit."""
+        self.facts.append({"what": what, "value": value, "target": target})
+        print(f"{what}: {value}" + (f" (target {target})" if target else ""), flush=True)
+
+
+def main(run):
+    """Run one suite from the command line."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seconds", type=float, default=0.5, help="the length of one round")
+    parser.add_argument("--only", default="", help="run only the work whose name has this text")
+    parser.add_argument("--json", help="also write the results to this file")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        bench = Bench(stack, options)
+        asyncio.run(run(bench))
+    if options.json:
+        with open(options.json, "w") as file:
+            json.dump({"rows": bench.rows, "facts": bench.facts}, file)

@@ -1,0 +1,158 @@
+"""Finds real servers on this machine and starts them on free loopback ports."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+IN_CI = bool(os.environ.get("CI"))
+_handed_out = set()
+
+
+@cache
+def binaries():
+    """The servers in REDSTORE_SERVERS (paths, separated like PATH) or on PATH, by name."""
+    paths = os.environ.get("REDSTORE_SERVERS", "").split(os.pathsep)
+    found = {}
+    for path in filter(None, [*paths, shutil.which("redis-server"), shutil.which("valkey-server")]):
+        banner = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+        product, major = re.match(r"(\w+).* v=(\d+)", banner).groups()
+        if product != "Redis":
+            found.setdefault("valkey", path)
+        elif int(major) >= 7:
+            found.setdefault("redis7" if major == "7" else "redis8", path)
+    return found
+
+
+def any_binary():
+    """The oldest real server at hand, or None."""
+    return next((binaries()[name] for name in sorted(binaries())), None)
+
+
+def free_port():
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+def wait_for(condition, seconds=20):
+    """Poll until `condition()` is true, and return its value."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with suppress(redis.RedisError):
+            if value := condition():
+                return value
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+
+
+class Server:
+    """One server process. Keyword arguments are its settings: `maxmemory_policy="noeviction"`."""
+
+    def __init__(self, binary, folder, *, config=None, password=None, **settings):
+        self.binary, self.config, self.password = binary, config, password
+        self.port = free_port()
+        self.folder = Path(folder) / str(self.port)
+        self.folder.mkdir(parents=True)
+        self.settings = {"bind": "127.0.0.1", "port": self.port, "dir": self.folder}
+        if config is None:
+            self.settings |= {"save": "", "appendonly": "no"}
+        if password:
+            self.settings |= {"requirepass": password, "masterauth": password}
+        self.settings |= {name.replace("_", "-"): value for name, value in settings.items()}
+        self.process = None
+        self.client = redis.Redis(
+            port=self.port,
+            host="127.0.0.1",
+            password=password,
+            protocol=2,
+            retry=Retry(NoBackoff(), 0),
+        )
+
+    @property
+    def url(self):
+        login = f":{self.password}@" if self.password else ""
+        return f"redis://{login}127.0.0.1:{self.port}"
+
+    def start(self):
+        command = [self.binary, *([self.config] if self.config else [])]
+        for name, value in self.settings.items():
+            command += [f"--{name}", *(value if isinstance(value, tuple) else [value])]
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        wait_for(self.client.ping)
+        return self
+
+    def kill(self):
+        self.client.connection_pool.disconnect()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *error):
+        self.kill()
+
+
+class Cluster:
+    """Three primaries that share the slots evenly, each with `replicas` replicas."""
+
+    def __init__(self, binary, folder, *, replicas=0, **settings):
+        self.servers = [
+            Server(binary, folder, cluster_enabled="yes", cluster_port=free_port(), **settings)
+            for _ in range(3 * (1 + replicas))
+        ]
+        self.primaries = self.servers[:3]
+
+    @property
+    def url(self):
+        return self.servers[0].url.replace("redis://", "redis+cluster://")
+
+    def start(self):
+        for epoch, server in enumerate(self.servers, 1):
+            server.start().client.execute_command("CLUSTER", "SET-CONFIG-EPOCH", epoch)
+        for index, server in enumerate(self.primaries):
+            first, last = index * 16384 // 3, (index + 1) * 16384 // 3 - 1
+            server.client.execute_command("CLUSTER", "ADDSLOTSRANGE", first, last)
+        for index, server in enumerate(self.servers):
+            for other in self.servers[:index]:
+                bus = other.settings["cluster-port"]
+                server.client.execute_command("CLUSTER", "MEET", "127.0.0.1", other.port, bus)
+        for index, server in enumerate(self.servers[3:]):
+            primary = self.primaries[index % 3].client.execute_command("CLUSTER", "MYID")
+            wait_for(
+                lambda s=server, p=primary: s.client.execute_command("CLUSTER", "REPLICATE", p)
+            )
+            wait_for(lambda s=server: s.client.info().get("master_link_status") == "up")
+        for server in self.servers:
+            wait_for(lambda s=server: b"state:ok" in s.client.execute_command("CLUSTER", "INFO"))
+        return self
+
+    def kill(self):
+        for server in self.servers:
+            server.kill()
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *error):
+        self.kill()
