@@ -1,0 +1,5 @@
+"""`python -m redstore` is the `redstore` command."""
+
+from redstore.ops.cli import main
+
+main()
