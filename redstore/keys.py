@@ -208,9 +208,14 @@ class Layout:
         """The name of a key in a given partition."""
         return self.prefixes[partition] + (kind + b":" + id if id else kind)
 
+    def locate(self, kind: bytes, id: bytes) -> tuple[int, bytes]:
+        """The partition of `id`, and the name of its key of one kind."""
+        partition = self.partition(id)
+        return partition, b"%b%b:%b" % (self.prefixes[partition], kind, id)
+
     def record(self, kind: bytes, id: bytes) -> bytes:
         """The name of a key in the partition of its own id."""
-        return self.key(self.partition(id), kind, id)
+        return self.locate(kind, id)[1]
 
     def channel(self, audience: bytes) -> bytes:
         """The name of a pub/sub channel for hints."""

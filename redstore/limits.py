@@ -21,6 +21,8 @@ Duration: TypeAlias = float | timedelta
 
 def seconds(value: Duration, name: str, *, zero: bool = False) -> float:
     """Check a duration argument and return it in seconds."""
+    if (type(value) is int or type(value) is float) and 0 < value <= LONGEST_SECONDS:
+        return value
     amount = value.total_seconds() if isinstance(value, timedelta) else value
     if (
         isinstance(amount, (int, float))

@@ -57,10 +57,8 @@ return receipt.once(function()
   if letters then mailbox.deliver(letters) end
   if outbox then require("lib/outbox").add(outbox) end
   if not keep then
-    -- A write with a TTL has just put the slot's expiry off for this lease.
-    if changes and ttl > 0 then
-      held.pinned = redis.call("HGET", base.key("lease", id), "pinned")
-    end
+    -- Giving the slot an expiry, or deleting it, leaves a note in the lease.
+    if changes and (ttl > 0 or plan.empty) then held = lease.read(id) end
     lease.release(id, held)
   end
   return birth

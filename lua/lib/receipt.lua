@@ -34,7 +34,7 @@ function receipt.once(write)
   end
   redis.call("HSET", key, number, "+" .. result, "floor", floor)
   local numbers = { found[1] }
-  for i = 2, settled do numbers[i] = known + i - 1 end
+  for i = 2, settled do numbers[i] = string.format("%d", known + i - 1) end
   base.chunked("HDEL", key, numbers)
   return result
 end

@@ -73,6 +73,13 @@ function slot.delete(id, user)
   index.remove(base.prefix .. "slots", id)
   index.disown(user, "slot", id)
   redis.call("UNLINK", base.key("slot", id))
+  -- Erasing its user still has to find the turn that is running on it.
+  local lease = base.key("lease", id)
+  local left = user and user ~= "" and redis.call("PTTL", lease) or 0
+  if left > 0 then
+    redis.call("HSET", lease, "user", user)
+    index.own(user, "lease", id, base.millis() + left)
+  end
 end
 
 -- Write a plan. `ttl` is in milliseconds, 0 for none. Returns the birth token, "" if it is gone.

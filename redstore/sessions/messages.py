@@ -63,16 +63,17 @@ def pack(message: Message) -> bytes:
     extras = [message.name, message.tool_call_id, message.tool_calls, message.metadata]
     if extras != [None, None, [], {}]:
         row += extras
-    for value, (name, types) in zip(row, _TYPES.items(), strict=False):
-        if not isinstance(value, types):
-            raise InvalidValueError(f"A message's `{name}` cannot be {type(value).__name__}.")
+    if not all(map(isinstance, row, _TYPES.values())):
+        name = next(n for n, types in _TYPES.items() if not isinstance(getattr(message, n), types))
+        found = type(getattr(message, name)).__name__
+        raise InvalidValueError(f"A message's `{name}` cannot be {found}.")
     if type(row[1]) is not str:
         row[1] = codec.plain(row[1], "A message's content", binary=True)
     if len(row) > _REQUIRED:
         row[6] = codec.plain(row[6], "A message's `tool_calls`", binary=True)
         row[7] = codec.plain(row[7], "A message's metadata", binary=True)
     try:
-        packed: bytes = msgpack.packb(row, datetime=True)
+        packed: bytes = msgpack.Packer(datetime=True, buf_size=512).pack(row)
     except (ValueError, OverflowError):
         raise InvalidValueError(
             "A message must have an aware `created_at`, integers within 64 bits and valid text."
@@ -82,7 +83,7 @@ def pack(message: Message) -> bytes:
 
 def pack_all(messages: Iterable[Message]) -> list[bytes]:
     """Check messages and return their stored forms."""
-    if not isinstance(messages, Iterable):
+    if not hasattr(messages, "__iter__"):
         raise InvalidValueError(f"Expected a list of messages, not {type(messages).__name__}.")
     return [pack(message) for message in messages]
 

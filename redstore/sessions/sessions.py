@@ -97,8 +97,8 @@ class Sessions:
         return bool(await self._read_hash(encode_id(id), "HEXISTS", "agent"))
 
     def _read_hash(self, id: bytes, command: str, *args: str) -> asyncio.Future[Any]:
-        key = self._layout.record(b"session", id)
-        return self._wire.read(self._layout.partition(id), command, key, *args)
+        partition, key = self._layout.locate(b"session", id)
+        return self._wire.read(partition, command, key, *args)
 
     async def delete_session(self, id: Key) -> None:
         """Delete a session with its history and token. A turn running on it will store nothing."""

@@ -13,6 +13,7 @@ from redstore.limits import SLOT_FIELDS
 
 STATE = b"state"
 _PREFIX = b"data:"
+_OWN = frozenset({STATE, b"order", b"birth", b"user", b"expires"})
 _SHORT = 100
 
 
@@ -61,23 +62,26 @@ def dump_data(data: Mapping[str, Any]) -> list[bytes]:
     return changes
 
 
+def _read_order(order: bytes) -> tuple[list[bytes], list[str]]:
+    fields = order.split(b"\n")[:-1]
+    return fields, [unquote(field[len(_PREFIX) :].decode()) for field in fields]
+
+
+# Most slots of a program have the same few fields.
+_read_short_order = lru_cache(1024)(_read_order)
+
+
 def load_data(stored: dict[bytes, bytes], key: bytes) -> dict[str, Any]:
     """The data in the hash `key`, in the order written. Fields added by hand come last."""
     order = stored.get(b"order", b"")
-    fields = order.split(b"\n")
-    fields.pop()
-    own = (b"order" in stored) + (b"birth" in stored) + (STATE in stored)
-    own += (b"user" in stored) + (b"expires" in stored)
     try:
-        if len(fields) + own == len(stored) and b"%" not in order:
-            try:
-                return {f[5:].decode(): from_json(stored[f], allow_inf_nan=False) for f in fields}
-            except KeyError:
-                pass
-        return {
-            unquote(field[5:].decode()): from_json(stored[field], allow_inf_nan=False)
-            for field in (*fields, *stored)
-            if field in stored and field.startswith(_PREFIX)
-        }
-    except ValueError:
+        fields, names = (_read_short_order if len(order) < 10 * _SHORT else _read_order)(order)
+        raws = list(filter(None, map(stored.get, fields)))
+        if len(raws) != len(fields) or len(raws) + len(_OWN.intersection(stored)) != len(stored):
+            found = (f for f in (*fields, *stored) if f in stored and f.startswith(_PREFIX))
+            fields, names = _read_order(b"".join(f + b"\n" for f in dict.fromkeys(found)))
+            raws = [stored[field] for field in fields]
+        values = from_json(b"[%b]" % b",".join(raws), allow_inf_nan=False)
+        return dict(zip(names, values, strict=True))
+    except (ValueError, KeyError):
         raise codec.corrupt(key, "holds a field that is not JSON") from None

@@ -33,15 +33,12 @@ class Slots:
         id, user = identify(key)
         return self._wire.run(script, id, user, self._ttl, b"", *args)
 
-    def _locate(self, key: Key) -> tuple[int, bytes]:
-        id = identify(key)[0]
-        partition = self._layout.partition(id)
-        return partition, self._layout.key(partition, b"slot", id)
-
     async def get_state(self, key: Key) -> str | None:
         """The state, or None."""
-        partition, name = self._locate(key)
-        return fields.load_state(await self._wire.read(partition, "HGET", name, fields.STATE), name)
+        partition, name = self._layout.locate(b"slot", identify(key)[0])
+        return fields.load_state(
+            await self._wire.read(partition, b"HGET", name, fields.STATE), name
+        )
 
     async def set_state(self, key: Key, state: str | None) -> None:
         """Set the state. None clears it."""
@@ -63,15 +60,15 @@ class Slots:
     async def get_data(self, key: Key, field: str, model: type[Model]) -> Model | None: ...
     async def get_data(self, key: Key, field: str, model: type[Model] | None = None) -> Any:
         """One field, or None. With `model`, it is read as that pydantic model."""
-        partition, name = self._locate(key)
+        partition, name = self._layout.locate(b"slot", identify(key)[0])
         stored, label = fields.describe(field)
-        raw = await self._wire.read(partition, "HGET", name, stored)
+        raw = await self._wire.read(partition, b"HGET", name, stored)
         value = None if raw is None else codec.load_json(raw, name)
         return value if model is None or value is None else codec.load_model(raw, model, label)
 
     async def get_all_data(self, key: Key) -> dict[str, Any]:
         """All fields, in the order in which they were first written."""
-        partition, name = self._locate(key)
+        partition, name = self._layout.locate(b"slot", identify(key)[0])
         return fields.load_data(
             codec.pairs(await self._wire.read(partition, "HGETALL", name)), name
         )
@@ -87,7 +84,7 @@ class Slots:
         flat = await self._write(_UPDATE, key, *changes)
         if len(flat) % 2:  # Read after a lost reply: others may have written over ours since.
             flat = flat[1:] + changes
-        return fields.load_data(codec.pairs(flat), self._locate(key)[1])
+        return fields.load_data(codec.pairs(flat), self._layout.record(b"slot", identify(key)[0]))
 
     async def replace_data(self, key: Key, mapping: Mapping[str, Any]) -> None:
         """Make `mapping` the whole of the data, and keep the state."""

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from redstore.wire.scripts import Argument, Build
+from redstore.wire.scripts import Build
 
 _EMPTY_ARGUMENT = len(b"$0\r\n\r\n")
 
@@ -11,42 +11,32 @@ _EMPTY_ARGUMENT = len(b"$0\r\n\r\n")
 class Call:
     """A packed command, and what is known of the attempts to send it."""
 
-    __slots__ = (
-        "body",
-        "expires",
-        "future",
-        "name",
-        "number",
-        "partition",
-        "payload",
-        "script",
-        "stalls",
-        "subject",
-        "trouble",
-        "unanswered",
-        "writer",
-    )
+    # Few calls change these, and setting them on each would cost more than the rest of it.
+    script: Build | None = None
+    writer: "Writer | None" = None
+    body = b""  # The payload of a write before it was stamped.
+    number = stalls = 0
+    trouble = "no reply by the deadline"
 
     def __init__(
         self,
         future: asyncio.Future[Any],
-        expires: float,
+        started: float,
         partition: int,
-        body: bytes,
-        script: Build | None,
-        name: Argument,
+        payload: bytes,
         subject: bytes,
     ) -> None:
         self.future = future
-        self.expires = expires
+        self.started = started
         self.partition = partition
-        self.body = self.payload = body
-        self.script = script
-        self.name = name
+        self.payload = payload
         self.subject = subject
-        self.writer: Writer | None = None
-        self.number = self.unanswered = self.stalls = 0
-        self.trouble = "no reply by the deadline"
+        self.unanswered = 0
+
+    @property
+    def name(self) -> str:
+        """The name of the script or command."""
+        return self.script.name if self.script else self.payload.split(b"\r\n", 3)[2].decode()
 
     @property
     def in_doubt(self) -> bool:
@@ -78,6 +68,7 @@ class Writer:
         """Fill the call's last argument with our id, its number and our lowest unsettled one."""
         call.number = self._issued = self._issued + 1
         call.writer = self
+        call.body = call.body or call.payload
         stamp = b"%b %d %d" % (self.id, call.number, self._floor)
         call.payload = b"%b$%d\r\n%b\r\n" % (call.body[:-_EMPTY_ARGUMENT], len(stamp), stamp)
 

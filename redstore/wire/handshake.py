@@ -25,7 +25,7 @@ class Handshake:
     def __init__(self, link: "Link") -> None:
         self._link = link
         self._layout = link.settings.layout
-        self._checked = self._claimed = False
+        self.checked = self._claimed = False
         self._writers: dict[int, Writer] = {}
         # By partition; calls that wait for the first check are under the layout's home.
         self._held: dict[int, list[Call]] = {}
@@ -33,7 +33,7 @@ class Handshake:
 
     def admit(self, call: Call) -> bool:
         """Whether the call may go now. If not, it is submitted again when it may."""
-        if not self._checked:
+        if not self.checked:
             return self._hold(self._layout.home, call)
         if call.script and call.script.receipted:
             writer = self._writers.get(call.partition)
@@ -56,7 +56,7 @@ class Handshake:
 
     def trouble(self, call: Call) -> str:
         """Why a call is still unanswered."""
-        step = self._steps.get(call.partition if self._checked else self._layout.home)
+        step = self._steps.get(call.partition if self.checked else self._layout.home)
         return step.trouble if step and not call.writer else call.trouble
 
     def _hold(self, place: int, call: Call) -> bool:
@@ -72,7 +72,7 @@ class Handshake:
             await (self._check() if place == self._layout.home else self._open(place))
         except UnavailableError as error:
             # At the step's deadline, later calls still have time left for another try.
-            if self._link.loop.time() < self._steps[place].expires:
+            if self._link.loop.time() < self._steps[place].started + self._link.settings.deadline:
                 failure = error
         except RedstoreError as error:
             failure = error
@@ -96,7 +96,7 @@ class Handshake:
         found = await self._step(home, self._link.command(home, ("GET", key), key))
         if found is not None:
             self._compare(found)
-        self._checked = True
+        self.checked = True
 
     def _compare(self, found: bytes) -> None:
         layout = self._layout

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from redstore.wire.link import Link
 
 _LANES = 4
-_BATCH_CALLS = 32
+_BATCH_WORK = 96
+_SCRIPT_WORK = 4  # A plain command counts 1.
 _BATCH_BYTES = 500_000
 _BORROW_SECONDS = 1.0  # The pool renews a connection's credentials only when it is given back.
 _FRESH_SECONDS = 0.001
@@ -56,15 +57,16 @@ class Server:
     def take(self) -> list[Call]:
         """The next batch. Small batches let the server work while we read earlier replies."""
         batch: list[Call] = []
-        size = 0
+        size = work = 0
         queue = self.queue
-        while queue and len(batch) < _BATCH_CALLS and size < _BATCH_BYTES:
+        while queue and work < _BATCH_WORK and size < _BATCH_BYTES:
             call = queue.popleft()
             if call.future.done():
                 self.link.settle(call)
             else:
                 call.unanswered += 1
                 size += len(call.payload)
+                work += _SCRIPT_WORK if call.script else 1
                 batch.append(call)
         if queue and not self.summoned:
             self.summon()

@@ -53,6 +53,7 @@ class Link:
         self._refreshing: asyncio.Task[None] | None = None
         self._unreachable: Exception | None = None
         self._watchdog: asyncio.TimerHandle | None = None
+        self._held_up = False
         self._tick = min(settings.deadline / 20, 0.1)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -67,9 +68,10 @@ class Link:
     ) -> Call:
         """A call of a script, ready to submit."""
         build = script.in_memory if self.settings.memory else script.on_server
-        command = (b"EVALSHA", build.sha, b"1", self._gates[partition], *args)
-        call = self.command(partition, (*command, b"") if build.receipted else command, subject)
-        call.script, call.name = build, script.name
+        command: tuple[Argument, ...] = (b"EVALSHA", build.sha, b"1", self._gates[partition])
+        command += args + build.tail
+        call = self.command(partition, command, subject)
+        call.script = build
         return call
 
     def command(self, partition: int, command: tuple[Argument, ...], subject: bytes) -> Call:
@@ -80,19 +82,20 @@ class Link:
                 f"A write to {show(subject)} is past the limit of {WRITE_BYTES // MIB} MiB. "
                 "Split it."
             )
-        loop = self.loop
-        now = loop.time()
-        expires = now + self.settings.deadline
-        call = Call(loop.create_future(), expires, partition, body, None, command[0], subject)
+        call = Call(asyncio.Future(loop=self.loop), self.loop.time(), partition, body, subject)
         self._pending[call] = None
         if self._watchdog is None:
-            self._watchdog = loop.call_at(now + self._tick, self._watch, now)
+            self._watchdog = self.loop.call_later(self._tick, self._watch, call.started)
         return call
 
     def submit(self, call: Call) -> asyncio.Future[Any]:
         """Send a call as soon as the namespace is checked and, for a write, a writer is open."""
-        if self._handshake.admit(call):
-            self.route(call)
+        handshake = self._handshake
+        if (handshake.checked and not call.script) or handshake.admit(call):
+            if server := self._routes.get(call.partition):
+                server.send(call)
+            else:
+                self.route(call)
         return call.future
 
     def route(self, call: Call) -> None:
@@ -142,9 +145,9 @@ class Link:
         if call.writer:
             call.writer.settle(call.number)
         if telemetry.observer:
-            elapsed = self.loop.time() - call.expires + self.settings.deadline
+            elapsed = self.loop.time() - call.started
             kind = type(error).__name__ if error else None
-            telemetry.observer.call(self.settings.layout.namespace, str(call.name), elapsed, kind)
+            telemetry.observer.call(self.settings.layout.namespace, call.name, elapsed, kind)
 
     def refused(self, call: Call, error: Exception) -> None:
         """Act on an error reply."""
@@ -178,7 +181,7 @@ class Link:
             return
         telemetry.report(self.settings.layout.namespace, "retry")
         if call.partition not in self._parked:
-            age = self.loop.time() - call.expires + self.settings.deadline
+            age = self.loop.time() - call.started
             pause = min(max(age / 2, _FIRST_PAUSE), _LONGEST_PAUSE)
             self._parked[call.partition] = []
             self.loop.call_later(pause, self._resume, call.partition)
@@ -209,17 +212,18 @@ class Link:
         """One timer for all deadlines, which costs far less than one for each call."""
         now = self.loop.time()
         # After the loop itself was held up, replies may be waiting to be read.
-        if now - last < 5 * self._tick:
-            self._expire(now)
+        self._held_up = not self._held_up and now - last > 5 * self._tick
+        if not self._held_up:
+            self._expire(now - self.settings.deadline)
             for server in self._servers.values():
                 server.watch(now)
         active = self._pending or any(server.lanes for server in self._servers.values())
         self._watchdog = self.loop.call_at(now + self._tick, self._watch, now) if active else None
 
-    def _expire(self, now: float, trouble: str = "") -> None:
+    def _expire(self, started_by: float, trouble: str = "") -> None:
         overdue = []
         for call in self._pending:
-            if call.expires > now:
+            if call.started > started_by:
                 break
             overdue.append(call)
         for call in overdue:

@@ -42,6 +42,7 @@ class Build:
     """A script as one kind of server takes it."""
 
     def __init__(self, name: str, *, in_memory: bool) -> None:
+        self.name = name
         shebang, body = _read(name).split("\n", 1)
         modules = _required(body, {})
         # fakeredis rejects the shebang, and needs a clock that tests can move.
@@ -58,6 +59,7 @@ class Build:
         self.sha = sha1(self.source, usedforsecurity=False).hexdigest().encode()
         self.writes = "no-writes" not in shebang
         self.receipted = "lib/receipt" in modules
+        self.tail = (b"",) if self.receipted else ()  # Room for the writer's stamp.
 
 
 class Script:

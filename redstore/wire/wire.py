@@ -59,11 +59,11 @@ class Wire:
         partitions = range(self.layout.partitions)
         return await asyncio.gather(*[self.run_in(each, script, *args) for each in partitions])
 
-    def read(self, partition: int, command: str, *args: Argument) -> asyncio.Future[Any]:
+    def read(self, partition: int, *command: Argument) -> asyncio.Future[Any]:
         """Send a command that changes nothing to the server of a partition."""
         link = self.link()
-        subject = args[0] if args and isinstance(args[0], bytes) else command.encode()
-        return link.submit(link.command(partition, (command, *args), subject))
+        subject = command[1] if len(command) > 1 and type(command[1]) is bytes else b"the server"
+        return link.submit(link.command(partition, command, subject))
 
     async def servers(self) -> list[list[int]]:
         """The partitions, grouped by the primary that holds them."""
