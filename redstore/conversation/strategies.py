@@ -1,0 +1,107 @@
+"""What part of a history a prompt gets, and when the rest is summarised."""
+
+import asyncio
+import inspect
+from bisect import bisect_left, bisect_right
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TypeAlias
+
+from redstore import codec, limits
+from redstore.conversation.text import estimate_tokens, render
+from redstore.conversation.tool_calls import safe_cuts
+from redstore.errors import InvalidValueError
+from redstore.sessions import Message
+
+Summarize: TypeAlias = Callable[[str, list[Message]], Awaitable[str] | str]
+
+# A long backlog is summarised in steps, or no model could ever take it.
+_STEP_TOKENS = 4000
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Show every message."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """Show the last `k` exchanges: at most 2 * `k` messages."""
+
+    k: int = 5
+
+    def __post_init__(self) -> None:
+        limits.count(self.k, "k")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Show a summary, which `summarize(summary_so_far, new_messages)` renews at each save."""
+
+    summarize: Summarize
+
+    def __post_init__(self) -> None:
+        _check_callable(self.summarize, "summarize", "summary", "messages")
+
+
+@dataclass(frozen=True)
+class SummaryBuffer:
+    """Show a summary and the latest messages. Past `token_limit`, older ones join the summary."""
+
+    summarize: Summarize
+    token_limit: int = 4000
+    count_tokens: Callable[[str], int] = estimate_tokens
+
+    def __post_init__(self) -> None:
+        _check_callable(self.summarize, "summarize", "summary", "messages")
+        _check_callable(self.count_tokens, "count_tokens", "text")
+        limits.count(self.token_limit, "token_limit")
+
+
+Strategy: TypeAlias = Buffer | Window | Summary | SummaryBuffer
+
+
+def _check_callable(function: Callable[..., object], name: str, *parameters: str) -> None:
+    try:
+        inspect.signature(function).bind(*parameters)
+    except ValueError:
+        pass  # Some built-ins have no signature.
+    except TypeError:
+        raise InvalidValueError(
+            f"`{name}` must be a function of ({', '.join(parameters)})."
+        ) from None
+
+
+def plan(strategy: Summary | SummaryBuffer, summary: str, messages: list[Message]) -> list[int]:
+    """The index at which each call of `summarize` ends. Empty if none is due."""
+    count: Callable[[str], int] = estimate_tokens
+    limit = 0
+    if isinstance(strategy, SummaryBuffer):
+        count, limit = strategy.count_tokens, strategy.token_limit
+    before = [0, *accumulate(count(render([message])) for message in messages)]
+    if limit and before[-1] + (count(summary) if summary else 0) <= limit:
+        return []
+    cuts = safe_cuts(messages)
+    # Going down to half the limit leaves room for many exchanges before the next call.
+    enough = bisect_left(cuts, before[-1] - limit // 2, key=before.__getitem__)
+    last = min(enough, len(cuts) - 1)
+    ends, step, done = [], -1, 0
+    while step < last:
+        room = before[done] + max(limit, _STEP_TOKENS)
+        step = min(max(bisect_right(cuts, room, key=before.__getitem__) - 1, step + 1), last)
+        ends.append(done := cuts[step])
+    return ends
+
+
+async def summarized(summarize: Summarize, summary: str, messages: list[Message]) -> str:
+    """Call the user's function. A plain one gets a thread, so that it holds up no lease."""
+    result: Awaitable[str] | str
+    if inspect.iscoroutinefunction(summarize):
+        result = summarize(summary, messages)
+    else:
+        result = await asyncio.to_thread(summarize, summary, messages)
+    text: str = await result if inspect.isawaitable(result) else result
+    if not codec.dump_text(text, "A summary").strip():
+        raise InvalidValueError("A summary must not be empty.")
+    return text
