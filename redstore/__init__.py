@@ -1,6 +1,7 @@
 """Actor-style state, sessions and memory for chat bots and agents, on plain Redis or Valkey."""
 
 from redstore.actors import DeadLetter, Defer, Turn, Worker
+from redstore.conversation import Buffer, Conversation, Summary, SummaryBuffer, Window
 from redstore.errors import (
     BusyError,
     ConfigurationError,
@@ -17,15 +18,17 @@ from redstore.errors import (
     UnavailableError,
 )
 from redstore.keys import Key, KeyStrategy, StateKey
-from redstore.protocols import SessionBackend, StateStorage
+from redstore.protocols import PersistentMemory, SessionBackend, StateStorage
 from redstore.sessions import Message, Session, SessionPage
 from redstore.slots import SlotContext
 from redstore.store import MemoryStorage, Store
 
 __all__ = [
+    "Buffer",
     "BusyError",
     "ConfigurationError",
     "ConflictError",
+    "Conversation",
     "CorruptDataError",
     "DeadLetter",
     "Defer",
@@ -38,6 +41,7 @@ __all__ = [
     "Message",
     "NotFoundError",
     "OutcomeUnknownError",
+    "PersistentMemory",
     "RedstoreError",
     "Session",
     "SessionBackend",
@@ -46,9 +50,12 @@ __all__ = [
     "StateKey",
     "StateStorage",
     "Store",
+    "Summary",
+    "SummaryBuffer",
     "TimedOutError",
     "TooLargeError",
     "Turn",
     "UnavailableError",
+    "Window",
     "Worker",
 ]

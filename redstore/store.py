@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from redstore import limits
 from redstore.actors import DeadLetters, Handler, Lock, Mailboxes, TurnContext, Turns, Worker
+from redstore.conversation import Buffer, Conversation, Records, Strategy
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import Id, Key
 from redstore.limits import Duration
@@ -22,6 +23,7 @@ class Store:
         self.namespace = wire.layout.namespace
         self.slots = Slots(wire, slot_ttl)
         self.sessions = Sessions(wire, session_ttl)
+        self._records = Records(wire, self.sessions, session_ttl)
         self.dead_letters = DeadLetters(wire)
 
     @classmethod
@@ -149,6 +151,38 @@ class Store:
             timeout=timeout,
             backoff=backoff,
             agent_id=agent_id,
+        )
+
+    def conversation(
+        self,
+        session_id: Key | None = None,
+        *,
+        strategy: Strategy = Buffer(),  # noqa: B008 (it is frozen)
+        auto_load: bool = True,
+        auto_save: bool = True,
+        agent_id: str = "default",
+        user_id: Id | None = None,
+        input_key: str = "input",
+        output_key: str = "output",
+        memory_key: str = "history",
+        return_messages: bool = False,
+    ) -> Conversation:
+        """The memory of one conversation, kept in a session and shown as `strategy` says.
+
+        A session that it creates belongs to `agent_id`, and to the user of a StateKey or `user_id`.
+        """
+        return Conversation(
+            self._records,
+            session_id,
+            strategy=strategy,
+            auto_load=auto_load,
+            auto_save=auto_save,
+            agent_id=agent_id,
+            user_id=user_id,
+            input_key=input_key,
+            output_key=output_key,
+            memory_key=memory_key,
+            return_messages=return_messages,
         )
 
 
