@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from redstore import limits
 from redstore.actors import DeadLetters, Handler, Lock, Mailboxes, TurnContext, Turns, Worker
+from redstore.checkpoints import Checkpoints
 from redstore.conversation import Buffer, Conversation, Records, Strategy
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import Id, Key
@@ -24,6 +25,7 @@ class Store:
         self.slots = Slots(wire, slot_ttl)
         self.sessions = Sessions(wire, session_ttl)
         self._records = Records(wire, self.sessions, session_ttl)
+        self.checkpoints = Checkpoints(wire, session_ttl)
         self.dead_letters = DeadLetters(wire)
 
     @classmethod
