@@ -11,11 +11,11 @@ local kind, most, millis, holder = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local newest = tonumber(ARGV[5])
 local OVERDUE_MICROS, BYTES = 1000000, 500000
 local key, now, token = base.key("due", kind), base.micros(), receipt.token
+local lease_ends = string.format("%.0f", (base.millis() + millis) * 1000)
 local claims, others, bytes = {}, {}, 0
 
-local function take(id, name, held, again)
-  local user = redis.call("HGET", base.key("mailbox", kind .. ":" .. id), "user") or ""
-  local slot = lease.grant(id, token, millis, holder, user, held)
+local function take(id, name, user, held, again)
+  local slot = lease.grant(id, token, millis, holder, user or "", held)
   local _, envelope, attempt = mailbox.take(kind, id, name, again)
   claims[#claims + 1] = { id, name, envelope, attempt, slot }
   bytes = bytes + #envelope
@@ -23,9 +23,9 @@ end
 
 -- Returns whether the actor was claimed, or nil if it turned out to have nothing to do.
 local function claim(id)
-  local name, at = mailbox.head(kind .. ":" .. id)
+  local name, at, user = mailbox.head(kind .. ":" .. id)
   if not name or at > now then
-    redis.call("ZADD", key, now + millis * 1000, "mail:" .. id)
+    redis.call("ZADD", key, lease_ends, "mail:" .. id)
     mailbox.schedule(kind, id)
     return nil
   end
@@ -34,7 +34,7 @@ local function claim(id)
     held = lease.read(id)
     if (held and held.ends > base.millis()) or require("lib/line").head(id) then return false end
   end
-  take(id, name, held)
+  take(id, name, user, held)
   return true
 end
 
@@ -59,7 +59,7 @@ local members = receipt.once(function()
     -- One damaged actor must not stop the rest; the ordinary line will report it.
     if member:sub(1, 5) == "mail:" then sound, claimed = pcall(claim, member:sub(6)) end
     if claimed ~= nil then
-      redis.call("ZADD", key, (base.millis() + millis) * 1000, member)
+      redis.call("ZADD", key, lease_ends, member)
       if not (sound and claimed) then others[#others + 1] = member end
       taken[#taken + 1] = member
     end
@@ -71,7 +71,7 @@ if receipt.replayed then
   for member in members:gmatch("[^" .. base.ABSENT .. "]+") do
     local held = member:sub(1, 5) == "mail:" and lease.read(member:sub(6))
     if held and held.token == token and held.item then
-      take(member:sub(6), held.item, held, true)
+      take(member:sub(6), held.item, held.user, held, true)
     elseif held and held.token == token then
       lease.release(member:sub(6), held)
     else

@@ -12,14 +12,13 @@ if not held or held.token ~= token then
   mailbox.schedule(kind, id)
   return {}
 end
-local name, at = mailbox.head(kind .. ":" .. id)
+local name, at, user = mailbox.head(kind .. ":" .. id)
 if held.void or not (held.item or (name and at <= base.micros())) then
   held.kind = kind
   lease.release(id, held)
   return {}
 end
 local slot = base.read("HGETALL", base.key("slot", id))
-local user = redis.call("HGET", base.key("mailbox", kind .. ":" .. id), "user")
 if user then
   redis.call("HSET", base.key("lease", id), "user", user)
   lease.extend(id, held.ends - base.millis(), user)

@@ -57,7 +57,7 @@ function lease.release(id, held)
     local slot = redis.call("HMGET", base.key("slot", id), "user", "expires")
     if slot[2] then require("lib/slot").expire(id, slot[1], tonumber(slot[2])) end
   end
-  if held.kind then require("lib/mailbox").schedule(held.kind, id) end
+  if held.kind then require("lib/mailbox").schedule(held.kind, id, true) end
   if redis.call("EXISTS", base.key("line", id)) == 1 then require("lib/line").wake(id) end
 end
 

@@ -14,20 +14,21 @@ local mailbox = {
   check = false, deliver = false, take = false,
 }
 
--- The name of a box's first item and the moment from which it may run, or nil.
+-- The name of a box's first item, the moment from which it may run and the box's user, or nil.
 function mailbox.head(box)
   local head = base.read("ZRANGE", base.key("mail", box), 0, 0, "WITHSCORES")
   local name, place = head[1], tonumber(head[2])
   if not name then return nil end
-  local found = base.read("HMGET", base.key("mailbox", box), "retry:" .. name, "last")
+  local found = base.read("HMGET", base.key("mailbox", box), "retry:" .. name, "last", "user")
   local now = base.micros()
   -- After a failover to a slower clock, places that were given out may lie in the future.
   if place < 0 or (place > now and place <= (tonumber(found[2]) or 0)) then place = now end
-  return name, math.max(place, tonumber(found[1]) or 0)
+  return name, math.max(place, tonumber(found[1]) or 0), found[3]
 end
 
 -- Score an actor with the next moment that it can work, or drop an empty box.
-function mailbox.schedule(kind, id)
+-- `served` says that its handler has just ended, which sends it to the back of the queue.
+function mailbox.schedule(kind, id, served)
   local box, member = kind .. ":" .. id, "mail:" .. id
   local name, at = mailbox.head(box)
   if not name then
@@ -38,33 +39,37 @@ function mailbox.schedule(kind, id)
     return due.remove(kind, member)
   end
   local now = base.micros()
+  if served then return due.set(kind, member, math.max(at, now)) end
   local lease = redis.call("HMGET", base.key("lease", id), "kind", "until")
   if lease[1] == kind then
     at = lease[2] * 1000
   elseif at <= now then
-    -- An actor that is waiting keeps its place; one that has just been served goes to the back.
     local queued = tonumber(redis.call("ZSCORE", base.key("due", kind), member))
-    if queued and queued <= now then return end
+    if queued and queued <= now then return end -- it keeps its place
     at = now
   end
   due.set(kind, member, at)
 end
 
--- Drop an item. If it is in hand, the handler's commit will not acknowledge its successor.
-function mailbox.remove(kind, id, name)
-  local box, lease = kind .. ":" .. id, base.key("lease", id)
-  if redis.call("ZREM", base.key("mail", box), name) == 0 then return end
+local function drop(box, name)
+  redis.call("ZREM", base.key("mail", box), name)
   redis.call("HDEL", base.key("mailbox", box),
     name, "tries:" .. name, "retry:" .. name, "error:" .. name, "reply:" .. name)
+end
+
+-- Drop a timer. If it is in hand, the handler's commit will not acknowledge its successor.
+function mailbox.remove(kind, id, name)
+  local lease = base.key("lease", id)
+  drop(kind .. ":" .. id, name)
   local held = redis.call("HMGET", lease, "kind", "item")
   if held[1] == kind and held[2] == name then redis.call("HDEL", lease, "item") end
 end
 
--- Drop an item and keep its outcome for `ask`: "+<JSON>", or "-<error>". A bare "+" is not kept.
+-- Drop the item in hand and keep its outcome for `ask`: "+<JSON>", "+" for none, or "-<error>".
 function mailbox.finish(kind, id, name, outcome)
   local box = kind .. ":" .. id
   local found = redis.call("HMGET", base.key("mailbox", box), "reply:" .. name, "user")
-  mailbox.remove(kind, id, name)
+  drop(box, name)
   if not found[1] then return end
   local keep, asker = found[1]:match("^(%d+) (%x*)$")
   if asker == "" and outcome == "+" then return end
@@ -105,6 +110,7 @@ local function interrupt(kind, id)
   local held = lease.read(id)
   if held and held.kind == kind and held.item then
     mailbox.finish(kind, id, held.item, "-it was interrupted")
+    redis.call("HDEL", base.key("lease", id), "item")
     lease.void(id, "interrupted")
   end
 end

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 from contextlib import suppress
+from dataclasses import dataclass
 from math import inf
 from random import getrandbits
 from typing import Any
@@ -18,13 +19,23 @@ from redstore.wire import Script
 
 _CLAIM = Script("actors/claim")
 _TAKE = Script("actors/take")
-_LARGEST_CLAIM = 32
+_LARGEST_CLAIM = 16
+_CLAIMS_IN_BACKLOG = 4
 # A claim on a partition that is being moved must not keep the room that it asked for.
 _RESERVE_SECONDS = 0.25
 _PAUSE_SECONDS = 0.5
 _WIND_DOWN_SECONDS = 5.0
 
 log = logging.getLogger("redstore")
+
+
+@dataclass(eq=False, slots=True)
+class _Claim:
+    """A claim under way, which keeps room for `most` handlers until the loop time `until`."""
+
+    partition: int
+    most: int
+    until: float
 
 
 class Shift:
@@ -43,7 +54,8 @@ class Shift:
         self._room = asyncio.Semaphore(concurrency)
         self._tasks: set[asyncio.Task[None]] = set()
         self._leases: set[Lease] = set()
-        self._claims: dict[int, tuple[int, float]] = {}
+        self._claims: set[_Claim] = set()
+        self._backlogs: set[int] = set()
         self._errands: dict[tuple[int, bytes], asyncio.Task[None]] = {}
         self._rotation = 0
         self._worked = False
@@ -117,36 +129,32 @@ class Shift:
     def _start_claims(self) -> float:
         """Share the free room among the partitions that have work. Returns when to look again."""
         now, moments = self._loop.time(), self._schedule.moments
-        free, wake_at = self._concurrency - len(self._leases), inf
-        for reserved, until in self._claims.values():
-            if until > now:
-                free -= reserved
-                wake_at = min(wake_at, until)
-        if free <= 0:
-            return wake_at
-        ready = []
-        for partition, moment in enumerate(moments):
-            if moment > now:
-                wake_at = min(wake_at, moment)
-            elif partition not in self._claims:
-                ready.append(partition)
+        reserved = [claim for claim in self._claims if claim.until > now]
+        free = self._concurrency - len(self._leases) - sum(claim.most for claim in reserved)
+        ready = [partition for partition, moment in enumerate(moments) if moment <= now]
         # Those that have waited longest for a claim go first.
         ready.sort(key=lambda partition: (partition - self._rotation) % len(moments))
-        for partition in ready[:free]:
-            share = min(max(free // len(ready), 1), _LARGEST_CLAIM)
-            moments[partition] = inf
-            self._claims[partition] = share, now + _RESERVE_SECONDS
-            self._rotation = partition + 1
-            self._spawn(self._claim(partition, share))
-            wake_at = min(wake_at, now + _RESERVE_SECONDS)
-        return wake_at
+        share = min(max(free // max(len(ready), 1), 1), _LARGEST_CLAIM)
+        for partition in ready:
+            # With several small claims under way, Redis works on one while we handle another.
+            allowed = _CLAIMS_IN_BACKLOG if partition in self._backlogs else 1
+            allowed -= sum(claim.partition == partition for claim in self._claims)
+            while allowed > 0 and free > 0:
+                claim = _Claim(partition, min(share, free), now + _RESERVE_SECONDS)
+                self._claims.add(claim)
+                reserved.append(claim)
+                self._spawn(self._claim(claim))
+                moments[partition], self._rotation = inf, partition + 1
+                allowed, free = allowed - 1, free - claim.most
+        later = [moment for moment in moments if moment > now]
+        return min(later + [claim.until for claim in reserved], default=inf)
 
-    async def _claim(self, partition: int, most: int) -> None:
-        keeper, kind = self._keeper, self._handling.kind
-        newest = (most + getrandbits(1)) // 2
+    async def _claim(self, claim: _Claim) -> None:
+        keeper, kind, partition = self._keeper, self._handling.kind, claim.partition
+        newest = (claim.most + getrandbits(1)) // 2
         try:
             now, next_at, token, others, claims = await self._wire.run_in(
-                partition, _CLAIM, kind, most, keeper.millis, keeper.holder, newest
+                partition, _CLAIM, kind, claim.most, keeper.millis, keeper.holder, newest
             )
         except RedstoreError as error:
             if self._until_idle or isinstance(error, ConfigurationError):
@@ -155,7 +163,10 @@ class Shift:
             self._schedule.look(partition, self._loop.time() + _PAUSE_SECONDS)
             return
         finally:
-            del self._claims[partition]
+            self._claims.remove(claim)
+            self._backlogs.discard(partition)
+        if next_at and float(next_at) <= now:
+            self._backlogs.add(partition)
         self._schedule.learn(partition, now, next_at)
         for id, *item in claims:
             self._start(partition, id, token, item)
