@@ -1,0 +1,19 @@
+#!lua flags=no-writes
+-- Read a checkpoint. ARGV: id, ns, its place ("" for the newest).
+-- Returns nil, or: its place, its record, its links, a value for each version, its batches.
+local base = require("lib/base")
+local thread = require("checkpoints/thread")
+local record, ns, asked = thread.open(ARGV[1]), ARGV[2], ARGV[3]
+local place = asked ~= "" and asked or thread.latest(record, ns)
+if not place then return nil end
+
+local f = redis.call("HMGET", record.key,
+  "checkpoint:" .. place, "links:" .. place, "writes:" .. place)
+if not (f[1] and f[2]) then
+  if f[1] or f[2] or asked == "" then base.refuse("DAMAGED", record.key) end
+  return nil
+end
+local fields = {}
+for version in f[2]:gmatch("\n([^\n]+)") do fields[#fields + 1] = "value:" .. ns .. ":" .. version end
+local values = base.chunked("HMGET", record.key, fields)
+return { place, f[1], f[2], values, thread.batches(record, place, f[3]) }

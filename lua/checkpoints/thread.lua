@@ -1,0 +1,67 @@
+-- A thread is the hash `thread:<id>` and the sorted set `checkpoints:<id>`. docs/langgraph.md has
+-- their layout. A place is "<ns>:<checkpoint id>", as in the set.
+local base = require("lib/base")
+-- Writes may overtake their thread's first checkpoint. If that never comes, they lapse.
+local ORPHAN_MILLIS = 600000
+local thread = { open = false, latest = false, batches = false, keep = false, delete = false }
+
+-- `epoch` is false while the thread has no checkpoint.
+function thread.open(id)
+  local key, list = base.key("thread", id), base.key("checkpoints", id)
+  local f = base.read("HMGET", key, "user", "epoch", "expires")
+  local count = base.read("ZCARD", list)
+  if (count > 0) ~= (f[2] ~= false) then base.refuse("DAMAGED", f[2] and list or key) end
+  return {
+    id = id, key = key, list = list, count = count, user = f[1], epoch = f[2], expires = f[3],
+  }
+end
+
+-- The place of the newest checkpoint of a namespace, or nil.
+function thread.latest(record, ns)
+  local above, least = "(" .. ns .. ";", "[" .. ns .. ":"
+  return redis.call("ZREVRANGEBYLEX", record.list, above, least, "LIMIT", 0, 1)[1]
+end
+
+-- The first `count` batches of pending writes at a place.
+function thread.batches(record, place, count)
+  local fields = {}
+  for n = 1, tonumber(count) or 0 do fields[n] = "write:" .. n .. ":" .. place end
+  return base.chunked("HMGET", record.key, fields)
+end
+
+-- End a write: settle the owner and the expiry. `epoch` is a new one, or nil to keep the old.
+function thread.keep(record, user, ttl, epoch)
+  local listed = epoch or record.epoch
+  if not listed then ttl = ORPHAN_MILLIS end
+  local expires = ttl > 0 and base.millis() + ttl or nil
+  local named = not record.user and user ~= ""
+  if epoch then redis.call("HSET", record.key, "epoch", epoch) end
+  if named then redis.call("HSET", record.key, "user", user) end
+  if expires then
+    redis.call("HSET", record.key, "expires", expires)
+    redis.call("PEXPIREAT", record.key, expires)
+    redis.call("PEXPIREAT", record.list, expires)
+  elseif record.expires then
+    redis.call("HDEL", record.key, "expires")
+    redis.call("PERSIST", record.key)
+    redis.call("PERSIST", record.list)
+  end
+  if named or (record.user and (expires or record.expires)) then
+    local index, owner = require("lib/index"), record.user or user
+    index.own(owner, "thread", record.id, expires)
+    if listed then index.own(owner, "checkpoints", record.id, expires) end
+  end
+end
+
+-- Delete a thread, even a damaged one.
+function thread.delete(id)
+  local key, index = base.key("thread", id), require("lib/index")
+  local user = redis.pcall("HGET", key, "user")
+  if type(user) == "string" then
+    index.disown(user, "thread", id)
+    index.disown(user, "checkpoints", id)
+  end
+  redis.call("UNLINK", key, base.key("checkpoints", id))
+end
+
+return thread
