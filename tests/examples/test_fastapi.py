@@ -1,0 +1,72 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+pytest.importorskip("fastapi")
+
+import httpx
+
+from examples import fastapi_app
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.backends("memory", "redis7")
+
+
+@pytest.fixture
+def serve(backend, monkeypatch):
+    monkeypatch.setenv("REDSTORE_URL", backend.url)
+
+    @asynccontextmanager
+    async def serve():
+        app = fastapi_app.app
+        async with (
+            app.router.lifespan_context(app),
+            httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app") as client,
+        ):
+            yield client
+
+    return serve
+
+
+async def sign_in(client):
+    token = (await client.post("/conversations")).json()["token"]
+    client.headers["Authorization"] = f"Bearer {token}"
+    return client.headers
+
+
+async def heard(client):
+    return [each["content"] for each in (await client.get("/history")).json()[::2]]
+
+
+async def test_a_retried_ask_gets_the_same_reply_and_is_handled_once(serve):
+    async with serve() as client:
+        await sign_in(client)
+        asks = [client.post("/ask", json={"id": "1", "text": "hi"}) for _ in range(3)]
+        replies = {response.json()["reply"] for response in await asyncio.gather(*asks)}
+        assert replies == {"You said 'hi', after 0 earlier messages."}
+        assert await heard(client) == ["hi"]
+
+
+async def test_sent_messages_are_handled_in_order_and_resume_after_a_restart(serve):
+    async with serve() as client:
+        headers = await sign_in(client)
+        sent = [await client.post("/send", json={"id": id, "text": id}) for id in "abac"]
+        assert [response.json()["new"] for response in sent] == [True, True, False, True]
+    async with serve() as client:
+        client.headers = headers
+
+        async def handled():
+            return await heard(client) == ["a", "b", "c"]
+
+        assert await eventually(handled)
+
+
+async def test_a_token_opens_only_its_own_conversation(serve):
+    async with serve() as client:
+        await sign_in(client)
+        await client.post("/ask", json={"id": "1", "text": "hi"})
+        await sign_in(client)
+        assert await heard(client) == []
+        client.headers["Authorization"] = "Bearer guess"
+        assert (await client.get("/history")).status_code == 401
