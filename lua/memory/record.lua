@@ -1,0 +1,46 @@
+-- A field of `memory-entries`: a line of JSON, which Lua never decodes, then a line of state.
+-- redstore/memory/records.py reads the same state. "-" stands for none.
+--   tier weight           the tier, and the importance in millionths
+--   place                 the type's digit, then created_at (15) and arrival (8) in hexadecimal
+--   digest                of the content; "-" marks an entry that upkeep derived
+--   accesses used sessions session    what recall keeps: counts, the last time, the last session
+--   episode belief        the ids of what was derived from this entry
+--   cluster judged        fingerprints of what harmonisation last saw around it
+--   verdict later         how a later entry contradicts it, and that entry's id ("" for none)
+local PATTERN = "^(%l+) (%d+) (%x+) (%S+) (%d+) (%d+) (%d+) (%S+) "
+  .. "(%S+) (%S+) (%S+) (%S+) (%S+) (.*)$"
+local record = { parse = false, new = false, dump = false, ranked = false, version = false }
+
+-- Returns nil for a damaged record.
+function record.parse(id, raw)
+  local cut = raw:find("\n", 1, true)
+  if not cut then return nil end
+  local it = { id = id, body = raw:sub(1, cut - 1) }
+  it.tier, it.weight, it.place, it.digest, it.accesses, it.used, it.sessions, it.session,
+  it.episode, it.belief, it.cluster, it.judged, it.verdict, it.later =
+    raw:sub(cut + 1):match(PATTERN)
+  return it.tier and it or nil
+end
+
+-- `start` is the state up to `sessions`, with a place that still lacks the arrival.
+function record.new(id, body, start)
+  return record.parse(id, body .. "\n" .. start .. " - - - - - - ")
+end
+
+function record.dump(it)
+  return it.body .. "\n" .. table.concat({
+    it.tier, it.weight, it.place, it.digest, it.accesses, it.used, it.sessions, it.session,
+    it.episode, it.belief, it.cluster, it.judged, it.verdict, it.later,
+  }, " ")
+end
+
+-- Its member of `memory-order` for the list of its tier.
+function record.ranked(it)
+  return it.tier:sub(1, 1) .. it.weight .. it.place:sub(-8) .. it.id
+end
+
+function record.version(it)
+  return redis.sha1hex(it.body)
+end
+
+return record

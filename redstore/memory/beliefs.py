@@ -1,0 +1,81 @@
+"""Turns what recurs in a cluster of entries into beliefs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from redstore.memory import derived
+from redstore.memory.entry import MemoryEntry, MemoryType
+from redstore.memory.records import Record
+from redstore.memory.statements import LONGEST, Statement, sentences
+
+KIND = b"belief"
+_MOST_SENTENCES, _MOST_CLAIMS = 20, 100
+
+
+@dataclass
+class _Claim:
+    statement: Statement
+    supporters: dict[str, Record]
+
+
+def independent(cluster: Sequence[Record]) -> list[Record]:
+    """The members that can give support: none that repeats another, or is contradicted."""
+    ids = {record.entry.id for record in cluster}
+    return [
+        record
+        for record in cluster
+        if not record.entry.contradicted_by and ids.isdisjoint(record.entry.derived_from)
+    ]
+
+
+def belief(sources: Sequence[Record], content: str, confidence: float) -> MemoryEntry:
+    """A belief as an entry."""
+    return derived.derive(
+        KIND,
+        sources,
+        content,
+        memory_type=MemoryType.KNOWLEDGE,
+        kind="belief",
+        speaker=sources[-1].entry.speaker,
+        source="harmonization",
+        confidence=round(confidence, 3),
+    )
+
+
+def _statements(record: Record) -> Iterator[Statement]:
+    for sentence in sentences(record.entry.content)[:_MOST_SENTENCES]:
+        if len(sentence) <= LONGEST and sentence[-1] not in "?？":
+            yield Statement(sentence)
+
+
+def recurring(cluster: Sequence[Record]) -> list[MemoryEntry]:
+    """A belief for each statement that several members make, in the words of the latest."""
+    supporters = independent(cluster)
+    corrected = [
+        statement
+        for record in cluster
+        if record.entry.contradicted_by
+        for statement in _statements(record)
+    ][-_MOST_CLAIMS:]
+    claims: list[_Claim] = []
+    for record in reversed(supporters):
+        for statement in _statements(record):
+            claim = next((c for c in claims if c.statement.agrees_with(statement)), None)
+            if claim:
+                claim.supporters[record.entry.id] = record
+            elif len(claims) < _MOST_CLAIMS:
+                claims.append(_Claim(statement, {record.entry.id: record}))
+    beliefs = []
+    taken: set[str] = set()
+    for claim in sorted(claims, key=lambda c: (-len(c.supporters), -len(c.statement.stems))):
+        # A correction links only the few closest entries, but it outdates all that say the same.
+        doubted = any(each.agrees_with(claim.statement) for each in corrected)
+        sources = [
+            record for record in reversed(claim.supporters.values()) if record.entry.id not in taken
+        ]
+        if len(sources) > 1 and not doubted:
+            taken.update(record.entry.id for record in sources)
+            beliefs.append(
+                belief(sources, claim.statement.text, min(0.99, 1 - 0.5 ** len(sources)))
+            )
+    return beliefs

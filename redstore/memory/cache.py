@@ -1,0 +1,183 @@
+"""The search indexes of this process: bounded in bytes, and brought up to date from the log."""
+
+import asyncio
+from collections import OrderedDict
+from typing import NamedTuple
+
+from redstore.codec import corrupt, pairs
+from redstore.errors import UnavailableError
+from redstore.keys import show
+from redstore.memory.index import Index
+from redstore.memory.shelf import Shelf
+from redstore.wire import Script, Wire
+
+_CHANGES = Script("memory/changes")
+_PAGE_ROWS = 1000
+# Building an index of this many rows takes about as long as handing it to a thread and back.
+_BUILT_INLINE = 2000
+_LOAD_ATTEMPTS = 4
+
+
+class Head(NamedTuple):
+    """Where a memory stands. All of it is empty if the memory has no entries."""
+
+    epoch: bytes = b""
+    revision: bytes = b""
+    position: bytes = b""
+    embedder: bytes = b""
+    dimensions: bytes = b"0"
+    rows: int = 0
+
+
+class Changes(NamedTuple):
+    """A later place in the log, and the present rows of the ids that changed up to there."""
+
+    position: bytes
+    revision: bytes
+    rows: dict[bytes, bytes | None]
+
+
+async def changes_since(
+    shelf: Shelf, position: bytes, revision: bytes
+) -> tuple[Head, Changes | None]:
+    """The head, and the next changes if the log still has the given place."""
+    fields, rows, *found = await shelf.run(_CHANGES, position, revision)
+    if fields[0] is None:
+        return Head(), None
+    if None in fields or not fields[4].isdigit():
+        raise corrupt(shelf.key(b"memory"), "lacks a field")
+    head = Head._make([*fields, rows])
+    if not found:
+        return head, None
+    position, revision, ids, changed = found[0]
+    return head, Changes(position, revision, dict(zip(ids, changed, strict=True)))
+
+
+class Copy:
+    """This process's copy of one memory's index, as of `head`."""
+
+    def __init__(self) -> None:
+        self.head = Head()
+        self.index: Index | None = None
+        self.nbytes = 0
+        # Whether it is probably behind, so that ranking before asking would be wasted.
+        self.doubtful = True
+        self._lock = asyncio.Lock()
+        self._begun = self._finished = 0
+
+    async def refresh(self, shelf: Shelf) -> Index:
+        """Take in every write that was acknowledged before this call."""
+        asked = self._begun
+        async with self._lock:
+            # One refresh serves all who were already waiting when it began.
+            if self._finished <= asked or self.index is None:
+                self._begun += 1
+                try:
+                    self.index = await self._refreshed(shelf)
+                except ValueError:
+                    self.index = None
+                    raise corrupt(shelf.key(b"memory-rows"), "has a damaged row") from None
+                self._finished = self._begun
+            return self.index
+
+    async def _refreshed(self, shelf: Shelf) -> Index:
+        if self.index is None:
+            head, _ = await changes_since(shelf, b"", b"")
+        else:
+            head, current = await self._follow(shelf, self.index)
+            if current:
+                return self.index
+            self.index = None
+        for _ in range(_LOAD_ATTEMPTS):
+            self.head = started = head
+            if not head.epoch:
+                return Index(0, 0)
+            try:
+                index = await _load(shelf, head)
+            except ValueError:
+                head, _ = await changes_since(shelf, b"", b"")
+                if head.epoch == started.epoch:
+                    raise
+                continue  # The rows were replaced by those of another embedder meanwhile.
+            head, current = await self._follow(shelf, index)
+            # If writers outran the log during the load, the load still has all that came before.
+            outrun = head.epoch == started.epoch and head.revision != self.head.revision
+            if current or outrun:
+                return index
+        raise UnavailableError(
+            f"Memory {show(shelf.id)} kept being replaced while it loaded. Retry."
+        )
+
+    async def _follow(self, shelf: Shelf, index: Index) -> tuple[Head, bool]:
+        """Apply the log. Returns the head, and whether the index now matches it."""
+        while True:
+            head, changes = await changes_since(shelf, self.head.position, self.head.revision)
+            if changes is None or head.epoch != self.head.epoch:
+                return head, False
+            if changes.rows:
+                index.stage(changes.rows)
+                index.settle()
+            self.head = head._replace(position=changes.position, revision=changes.revision)
+            if changes.revision == head.revision:
+                # A scan that spanned a failover may have missed rows.
+                return head, len(index) == head.rows
+
+
+async def _load(shelf: Shelf, head: Head) -> Index:
+    index = Index(int(head.dimensions), head.rows)
+    inline = head.rows <= _BUILT_INLINE
+    page = shelf.read("HSCAN", b"memory-rows", 0, "COUNT", _PAGE_ROWS + _PAGE_ROWS // 10)
+    try:
+        while True:
+            cursor, flat = await page
+            if cursor != b"0":
+                page = shelf.read("HSCAN", b"memory-rows", cursor, "COUNT", _PAGE_ROWS)
+            if inline:
+                index.stage(pairs(flat))
+            else:
+                await asyncio.to_thread(index.stage, pairs(flat))
+            if cursor == b"0":
+                break
+    finally:
+        page.cancel()
+    if inline:
+        index.settle()
+    else:
+        await asyncio.to_thread(index.settle)
+    return index
+
+
+class Cache:
+    """The copies of one event loop, least recently used first."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._copies: OrderedDict[bytes, Copy] = OrderedDict()
+        self._loading: dict[bytes, Copy] = {}
+        self.nbytes = 0
+
+    def peek(self, id: bytes) -> Copy | None:
+        """The copy of a memory, if there is one, which then counts as used."""
+        copy = self._copies.get(id)
+        if copy:
+            self._copies.move_to_end(id)
+        return copy
+
+    async def refresh(self, shelf: Shelf, bound: int) -> tuple[Copy, Index]:
+        """A current copy. The one in use is kept even if it alone is past the bound."""
+        copy = self.peek(shelf.id) or self._loading.setdefault(shelf.id, Copy())
+        try:
+            index = await copy.refresh(shelf)
+        finally:
+            self._loading.pop(shelf.id, None)
+        self.drop(shelf.id)
+        if len(index):
+            copy.nbytes = index.nbytes
+            self._copies[shelf.id] = copy
+            self.nbytes += copy.nbytes
+            while self.nbytes > bound and len(self._copies) > 1:
+                self.drop(next(iter(self._copies)))
+        return copy, index
+
+    def drop(self, id: bytes) -> None:
+        if copy := self._copies.pop(id, None):
+            self.nbytes -= copy.nbytes

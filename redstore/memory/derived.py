@@ -1,0 +1,68 @@
+"""Stores episodes and beliefs, so that each dies with any entry that it rests on."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from redstore.memory.engine import Engine
+from redstore.memory.entry import MemoryEntry
+from redstore.memory.records import NONE, Record
+from redstore.wire import Script, lists
+
+_DERIVE = Script("memory/derive")
+
+
+def fingerprint(parts: Iterable[bytes], size: int) -> bytes:
+    """A hexadecimal digest of `size` bytes."""
+    joined = b"".join(b"%d:%b" % (len(part), part) for part in parts)
+    return blake2b(joined, digest_size=size).hexdigest().encode()
+
+
+def derived_id(kind: bytes, sources: Iterable[tuple[bytes, bytes]]) -> bytes:
+    """From the ids and versions of the sources, so that a repeated run writes nothing new."""
+    return fingerprint([kind, *(part for source in sources for part in source)], 10)
+
+
+def derive(kind: bytes, sources: Sequence[Record], content: str, /, **fields: Any) -> MemoryEntry:
+    """An entry that rests on sources, which are in order of time and share a subject."""
+    return MemoryEntry(
+        content,
+        id=derived_id(kind, ((source.id, source.version) for source in sources)).decode(),
+        subject=sources[-1].entry.subject,
+        created_at=sources[-1].entry.created_at,
+        derived_from=[source.entry.id for source in sources],
+        **fields,
+    )
+
+
+def usable_text(reply: object, longest: int) -> str | None:
+    """A model's text, if it is fit to store."""
+    if not isinstance(reply, str) or not 0 < len(text := reply.strip()) <= longest:
+        return None
+    return text if "".join(text.split()).isprintable() else None
+
+
+class Group(NamedTuple):
+    """Entries, all that is now derived from them, and the fingerprint to leave on each."""
+
+    members: Sequence[Record]
+    derived: Sequence[MemoryEntry]
+    mark: bytes = b""
+
+
+async def store(engine: Engine, kind: bytes, groups: Sequence[Group]) -> list[int]:
+    """Write each group in one script. Returns how many entries each added."""
+    prepared, dimensions = await engine.prepare([e for group in groups for e in group.derived])
+    unsent = iter(prepared)
+    added = []
+    for group in groups:
+        resting = {source: entry.id for entry in group.derived for source in entry.derived_from}
+        members = [
+            part
+            for member in group.members
+            for part in (member.id, member.version, resting.get(member.entry.id, NONE))
+        ]
+        entries = [part for _ in group.derived for part in next(unsent)]
+        start = (engine.name, dimensions, kind, group.mark)
+        added.append(max(0, int(await engine.shelf.run(_DERIVE, *start, *lists(members, entries)))))
+    return added

@@ -1,0 +1,213 @@
+"""Harmonisation: link entries that contradict each other, and turn what recurs into beliefs."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from redstore.memory import beliefs, derived, neighbours, rows, verdicts
+from redstore.memory.engine import Engine
+from redstore.memory.entry import MemoryEntry, MemoryType
+from redstore.memory.models import LanguageModel
+from redstore.memory.neighbours import RELATED, unit
+from redstore.memory.records import (
+    CLUSTER,
+    JUDGED,
+    LATER,
+    LIKELY,
+    NONE,
+    SUPERSEDED,
+    VERDICT,
+    Record,
+)
+from redstore.memory.reports import Harmonization
+from redstore.memory.rows import Array
+from redstore.memory.shelf import BATCH_ENTRIES, batches
+from redstore.memory.statements import LONGEST, Statement
+from redstore.wire import Script
+
+_LINK = Script("memory/link")
+# Talk reaches harmonisation through its episodes.
+_TYPES = [t for t in MemoryType if t not in (MemoryType.CONVERSATION, MemoryType.SESSION)]
+_HARMONY = 0.6
+# Looser than RELATED, since a correction often shares few words with what it corrects.
+_WORTH_COMPARING = 0.35
+_CLUSTERS_AT_ONCE = 32
+
+
+class _Run:
+    """One pass over a memory. It keeps ids and vectors, and reads text a page at a time."""
+
+    def __init__(self, engine: Engine, llm: LanguageModel | None) -> None:
+        self.engine, self.shelf, self.llm = engine, engine.shelf, llm
+        self.report = Harmonization()
+        self.ids: list[bytes] = []
+        self.place: dict[bytes, int] = {}
+        self.vectors: Array = np.empty((0, 0), np.int8)
+
+    async def load(self) -> list[slice]:
+        """Returns a span of `ids`, in order of time, for each subject and speaker."""
+        groups: dict[tuple[str | None, str | None], list[tuple[bytes, bytes]]] = defaultdict(list)
+        async for record in self.shelf.scan(_TYPES):
+            entry = record.entry
+            if not entry.derived_from or entry.memory_type == MemoryType.EPISODE:
+                groups[entry.subject, entry.speaker].append((record.moment, record.id))
+        copy, index = await self.engine.current()
+        if self.engine.name != copy.head.embedder and len(index):
+            raise self.engine.other_model(copy.head)
+        spans = []
+        for group in groups.values():
+            start = len(self.ids)
+            self.ids += dict.fromkeys(id for _, id in sorted(group) if id in index.row_of)
+            if len(self.ids) - start > 1:
+                spans.append(slice(start, len(self.ids)))
+        self.place = {id: place for place, id in enumerate(self.ids)}
+        if spans and index.dimensions:
+            self.vectors = index.columns["vector"][[index.row_of[id] for id in self.ids]]
+        elif spans:
+            self.vectors = np.concatenate([part async for part in self._term_vectors()])
+        return spans
+
+    async def _term_vectors(self) -> AsyncIterator[Array]:
+        for start in range(0, len(self.ids), BATCH_ENTRIES):
+            found = await self.shelf.get_many(ids := self.ids[start : start + BATCH_ENTRIES])
+            texts = [found[id].entry.content if id in found else "" for id in ids]
+            yield await asyncio.to_thread(neighbours.term_vectors, texts)
+
+    def relate(self, spans: Sequence[slice]) -> tuple[Array, Array, list[list[bytes]]]:
+        """Each entry's earlier neighbours with their cosines, and the clusters."""
+        places = np.zeros((len(self.ids), neighbours.NEIGHBOURS), np.intp)
+        cosines = np.full(places.shape, -1, np.float32)
+        clusters = []
+        for span in spans:
+            near, cosines[span] = neighbours.earlier_neighbours(self.vectors[span])
+            places[span] = near + span.start
+            for cluster in neighbours.clusters(self.vectors[span], near, cosines[span]):
+                clusters.append([self.ids[span.start + row] for row in cluster[-BATCH_ENTRIES:]])
+        return places, cosines, clusters
+
+    async def link(self, places: Array, cosines: Array) -> None:
+        laters = np.flatnonzero(cosines[:, 0] >= _WORTH_COMPARING)
+        for start in range(0, len(laters), BATCH_ENTRIES):
+            page = laters[start : start + BATCH_ENTRIES]
+            near = {
+                self.ids[later]: {
+                    self.ids[p]: c for p, c in zip(ps, cs, strict=True) if c >= _WORTH_COMPARING
+                }
+                for later, ps, cs in zip(
+                    page.tolist(), places[page].tolist(), cosines[page].tolist(), strict=True
+                )
+            }
+            await self._link_page(near)
+
+    async def _link_page(self, near: dict[bytes, dict[bytes, float]]) -> None:
+        found = await self.shelf.get_many(
+            list({*near, *(id for ids in near.values() for id in ids)})
+        )
+        found = {id: record for id, record in found.items() if not record.entry.derived_from}
+
+        @cache
+        def said(id: bytes) -> Statement:
+            entry = found[id].entry
+            return Statement(entry.content if len(entry.content) <= LONGEST else "", entry.speaker)
+
+        for id, cosine in near.items():
+            if (later := found.get(id)) is None:
+                continue
+            # The check of time keeps links from forming a circle if an entry was just edited.
+            earlier = [
+                found[each]
+                for each in cosine
+                if each in found and found[each].moment < later.moment
+            ]
+            mark = derived.fingerprint(sorted(record.version for record in earlier), 4)
+            if not earlier or later.state[JUDGED] == mark:
+                continue
+            if self.llm is None:
+                guessed = [
+                    (record, LIKELY)
+                    for record in earlier
+                    if record.state[VERDICT] == NONE
+                    and said(id).corrects(said(record.id), alike=cosine[record.id] >= RELATED)
+                ]
+                if guessed:
+                    await self._store_links(later, guessed, b"")
+            elif (judged := await verdicts.contradictions(self.llm, later, earlier)) is None:
+                self.report.rejected += 1
+            else:
+                await self._store_links(later, judged, mark)
+
+    async def _store_links(
+        self, later: Record, links: Sequence[tuple[Record, bytes]], mark: bytes
+    ) -> None:
+        parts = (part for record, verdict in links for part in (record.id, record.version, verdict))
+        outcome = await self.shelf.run(_LINK, later.id, later.version, mark, *parts)
+        for (_, verdict), taken in zip(links, outcome.decode(), strict=True):
+            self.report.contradictions += taken == "1"
+            self.report.superseded += taken == "1" and verdict == SUPERSEDED
+
+    async def believe(self, clusters: Sequence[list[bytes]]) -> None:
+        found = await self.shelf.get_many([id for cluster in clusters for id in cluster])
+        groups = []
+        for ids in clusters:
+            newest = (found[id] for id in reversed(ids) if id in found)
+            members = next(batches(newest, lambda record: len(record.body)), [])[::-1]
+            seen = derived.fingerprint((r.version + r.state[LATER] + r.id for r in members), 4)
+            # A model's word on a cluster stands until the cluster changes.
+            done = [seen + b"m"] if self.llm else [seen, seen + b"m"]
+            if all(record.state[CLUSTER] in done for record in members):
+                continue
+            if (proposed := await self._propose(members)) is None:
+                self.report.rejected += 1
+            else:
+                groups.append(derived.Group(members, proposed, done[0]))
+        groups = await self._harmonious(groups)
+        self.report.beliefs += sum(await derived.store(self.engine, beliefs.KIND, groups))
+
+    async def _propose(self, members: Sequence[Record]) -> list[MemoryEntry] | None:
+        if self.llm is None:
+            return beliefs.recurring(members)
+        if len(shown := beliefs.independent(members)) < 2:
+            return []
+        if (reply := await verdicts.belief(self.llm, shown)) is None:
+            return None
+        # The model may have drawn on any note that it saw, so forgetting any must end the belief.
+        return [beliefs.belief(shown, reply.belief, reply.confidence)] if reply.belief else []
+
+    async def _harmonious(self, groups: list[derived.Group]) -> list[derived.Group]:
+        """Keep the beliefs whose cosine to their cluster's centre, times confidence, is enough."""
+        proposed = [belief for group in groups for belief in group.derived]
+        if not proposed:
+            return groups
+        if embedder := self.engine.embedder:
+            vectors = await rows.embed(embedder, [belief.content for belief in proposed])
+        else:
+            vectors = neighbours.term_vectors([belief.content for belief in proposed])
+        directions = iter(unit(vectors))
+        kept = []
+        for group in groups:
+            centre = unit(self.vectors[[self.place[member.id] for member in group.members]]).sum(0)
+            centre /= np.linalg.norm(centre) or 1
+            accepted = [
+                belief
+                for belief in group.derived
+                if float(next(directions) @ centre) * (belief.confidence or 0) >= _HARMONY
+            ]
+            kept.append(group._replace(derived=accepted))
+        return kept
+
+
+async def harmonize(engine: Engine, llm: LanguageModel | None) -> Harmonization:
+    """Each link and cluster is stored by itself, and a later run skips what is done."""
+    run = _Run(engine, llm)
+    if spans := await run.load():
+        places, cosines, clusters = await asyncio.to_thread(run.relate, spans)
+        run.report.clusters = len(clusters)
+        await run.link(places, cosines)
+        step = 1 if llm else _CLUSTERS_AT_ONCE
+        for start in range(0, len(clusters), step):
+            await run.believe(clusters[start : start + step])
+    await engine.shelf.note_run("harmonized")
+    return run.report

@@ -1,0 +1,179 @@
+"""One memory's rows in this process, as arrays that take changes without being rebuilt."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from redstore.memory.entry import PROFILES, MemoryType
+from redstore.memory.rows import HEADER, Array
+
+TURN = PROFILES[MemoryType.CONVERSATION].code
+_COLUMNS = {
+    "arrival": np.uint64,
+    "created": np.int64,
+    "thread": np.uint64,
+    "norm": np.float32,
+    "length": np.float32,
+    "importance": np.uint8,
+    "type": np.uint8,
+    "traits": np.uint8,
+    "alive": np.bool_,
+    # Row numbers: the turns before and after this one, and the first of its session.
+    "before": np.intp,
+    "after": np.intp,
+    "opener": np.intp,
+}
+_ROW_BITS = np.uint64(32)
+_ROW_MASK = np.uint64(0xFFFFFFFF)
+_NO_POSTINGS = np.empty(0, np.uint64)
+_RECENT_POSTINGS = 32_768
+# What Python spends beside the arrays: on an index, and on an id with its place in a dict.
+_INDEX_BYTES, _ID_BYTES = 6144, 150
+
+
+class Index:
+    """Row 0 is always dead, and stands for "no row". A changed entry gets a new row."""
+
+    def __init__(self, dimensions: int, capacity: int) -> None:
+        self.dimensions = dimensions
+        self.ids = [b""]
+        self.row_of: dict[bytes, int] = {}
+        self.total_length = 0.0
+        self.columns: dict[str, Array] = {}
+        self._storage: dict[str, Array] = {
+            name: np.zeros(capacity + 1, kind) for name, kind in _COLUMNS.items()
+        }
+        self._storage["vector"] = np.zeros((capacity + 1, dimensions), np.int8)
+        self._storage["norm"][0] = 1
+        self._id_bytes = 0
+        # A posting is a term in the high half of a number and a row in the low half. Both lists
+        # are sorted; a write sorts only the short one.
+        self._postings = self._recent = _NO_POSTINGS
+        self._unsorted: list[Array] = []
+        self._unlinked: list[Array] = []
+
+    def __len__(self) -> int:
+        return len(self.row_of)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (*self._storage.values(), self._postings, self._recent)
+        python = _INDEX_BYTES + _ID_BYTES * len(self.ids) + self._id_bytes
+        return python + sum(array.nbytes for array in arrays)
+
+    def stage(self, changes: Mapping[bytes, bytes | None]) -> None:
+        """Take new rows, and None for deleted ones. Call `settle` before the next search.
+
+        Raises ValueError for a damaged row, and the index is then of no more use.
+        """
+        if self.row_of and (dead := [self.row_of.pop(id) for id in changes if id in self.row_of]):
+            self._storage["alive"][dead] = False
+            self.total_length -= float(self._storage["length"][dead].sum(dtype=np.float64))
+            self._unlinked.append(self._storage["thread"][dead])
+        if ids := [id for id, row in changes.items() if row is not None]:
+            self._append(ids, [row for row in changes.values() if row is not None])
+
+    def _append(self, ids: list[bytes], rows: list[bytes]) -> None:
+        fixed = HEADER.itemsize + self.dimensions
+        counts, odd = np.divmod(np.fromiter(map(len, rows), np.intp, len(rows)) - fixed, 4)
+        if odd.any() or counts.min() < 0:
+            raise ValueError("a row has the wrong length")
+        layout = np.dtype([("header", HEADER), ("vector", np.int8, (self.dimensions,))])
+        parsed = np.frombuffer(b"".join([row[:fixed] for row in rows]), layout)
+        terms = np.frombuffer(b"".join([row[fixed:] for row in rows]), "<u4")
+
+        start, end = len(self.ids), len(self.ids) + len(ids)
+        if end > len(self._storage["alive"]):
+            self._resize(slice(start), start, end + end // 8 + 8)
+        header, storage = parsed["header"], self._storage
+        for name in HEADER.names or ():
+            storage[name][start:end] = header[name]
+        storage["vector"][start:end] = parsed["vector"]
+        storage["alive"][start:end] = True
+        storage["opener"][start:end] = numbers = np.arange(start, end, dtype=np.uint64)
+        self.ids += ids
+        self.row_of.update(zip(ids, range(start, end), strict=True))
+        self._id_bytes += sum(map(len, ids))
+        self.total_length += int(header["length"].sum())
+        self._unsorted.append(terms.astype(np.uint64) << _ROW_BITS | numbers.repeat(counts))
+        self._unlinked.append(storage["thread"][start:end].copy())
+
+    def _resize(self, keep: slice | Array, kept: int, capacity: int) -> None:
+        for name, old in self._storage.items():
+            new = self._storage[name] = np.zeros((capacity, *old.shape[1:]), old.dtype)
+            new[:kept] = old[keep]
+
+    def settle(self) -> None:
+        """Make the staged changes searchable."""
+        if self._unsorted:
+            self._recent = np.concatenate([self._recent, *self._unsorted])
+            self._unsorted = []
+            self._recent.sort()
+            if not len(self._postings):
+                self._postings, self._recent = self._recent, _NO_POSTINGS
+            elif len(self._recent) > _RECENT_POSTINGS:
+                self._postings = np.concatenate([self._postings, self._recent])
+                self._postings.sort(kind="stable")  # It merges two sorted runs in linear time.
+                self._recent = _NO_POSTINGS
+        if len(self.ids) > len(self) * 1.25 + 32:
+            self._drop_dead_rows()
+        self.columns = {name: array[: len(self.ids)] for name, array in self._storage.items()}
+        if self._unlinked:
+            threads, self._unlinked = np.concatenate(self._unlinked), []
+            if threads.any():
+                self._link(threads[threads != 0])
+
+    def _drop_dead_rows(self) -> None:
+        alive = self._storage["alive"]
+        keep = np.concatenate([[0], np.flatnonzero(alive)])
+        renumbered = np.zeros(len(alive), np.uint64)
+        renumbered[keep] = np.arange(len(keep))
+
+        def renumber(postings: Array) -> Array:
+            postings = postings[alive[postings & _ROW_MASK]]
+            moved: Array = postings & ~_ROW_MASK | renumbered[postings & _ROW_MASK]
+            return moved
+
+        self._postings, self._recent = renumber(self._postings), renumber(self._recent)
+        self._resize(keep, len(keep), len(keep) + len(keep) // 8)
+        for name in ("before", "after", "opener"):
+            self._storage[name][:] = renumbered[self._storage[name]]
+        self.ids = [self.ids[row] for row in keep.tolist()]
+        self.row_of = {id: row for row, id in enumerate(self.ids) if row}
+        self._id_bytes = sum(map(len, self.ids))
+
+    def _link(self, threads: Array) -> None:
+        """Chain the turns of these sessions in order of time."""
+        column = self.columns
+        thread = column["thread"]
+        touched = thread != 0 if len(threads) >= len(self) // 2 else np.isin(thread, threads)
+        rows = np.flatnonzero(touched & column["alive"])
+        if not len(rows):
+            return
+        rows = rows[np.lexsort((column["arrival"][rows], column["created"][rows], thread[rows]))]
+        follows = np.concatenate([[False], thread[rows[1:]] == thread[rows[:-1]]])
+        column["before"][rows] = np.roll(rows, 1) * follows
+        column["after"][rows] = np.roll(rows * follows, -1)
+        column["opener"][rows] = rows[~follows][np.cumsum(~follows) - 1]
+
+    def rows_with(self, groups: Sequence[Sequence[int]]) -> dict[int, Array]:
+        """By the place of each group that occurs, the live rows that have any of its terms."""
+        lows = np.array([term for group in groups for term in group], np.uint64) << _ROW_BITS
+        owners = [place for place, group in enumerate(groups) for _ in group]
+        found: dict[int, Array] = {}
+        for postings in (self._postings, self._recent):
+            if not len(postings):
+                continue
+            starts, ends = postings.searchsorted(lows), postings.searchsorted(lows | _ROW_MASK)
+            for term in (ends > starts).nonzero()[0].tolist():
+                rows = (postings[starts[term] : ends[term]] & _ROW_MASK).view(np.int64)
+                if (earlier := found.get(owners[term])) is not None:
+                    disjoint = earlier[-1] < rows[0]
+                    rows = (
+                        np.concatenate([earlier, rows]) if disjoint else np.union1d(earlier, rows)
+                    )
+                found[owners[term]] = rows
+        if len(self.ids) == len(self) + 1:
+            return found
+        living = {place: rows[self.columns["alive"][rows]] for place, rows in found.items()}
+        return {place: rows for place, rows in living.items() if len(rows)}

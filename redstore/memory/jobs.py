@@ -1,0 +1,30 @@
+"""The mailbox job that runs a memory's upkeep."""
+
+from hashlib import blake2b
+
+from redstore.actors import letters
+from redstore.actors.outbox import SEND
+from redstore.limits import ID_BYTES
+from redstore.memory.shelf import Shelf
+
+KIND = "memory-upkeep"
+
+
+def _actor(shelf: Shelf) -> bytes:
+    actor = b"memory:" + shelf.id
+    return actor if len(actor) <= ID_BYTES else b"memory:" + blake2b(actor).hexdigest().encode()
+
+
+async def is_pending(shelf: Shelf) -> bool:
+    """Whether a job waits or runs."""
+    layout, actor = shelf.wire.layout, _actor(shelf)
+    partition = layout.partition(actor)
+    mail = layout.key(partition, b"mail", b"%b:%b" % (KIND.encode(), actor))
+    return bool(await shelf.wire.read(partition, "ZCARD", mail))
+
+
+async def enqueue(shelf: Shelf) -> None:
+    """The job is a timer due at once: it replaces one that waits, and follows one that runs."""
+    payload = {"user_id": shelf.user_id, "scope": shelf.scope}
+    letter = letters.timer(_actor(shelf).decode(), "upkeep", 0, payload, KIND.encode())
+    await shelf.wire.run(SEND, letter.id, *letter._replace(user=shelf.user))

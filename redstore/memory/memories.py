@@ -1,0 +1,83 @@
+"""Opens the memories of a store, and serves their upkeep."""
+
+from typing import Any
+
+from redstore import limits
+from redstore.actors import Mailboxes, Turn, Worker
+from redstore.errors import ConfigurationError
+from redstore.keys import Id
+from redstore.memory import jobs
+from redstore.memory.memory import Memory
+from redstore.memory.models import (
+    DEFAULT,
+    CrossEncoderReranker,
+    Default,
+    Embedder,
+    LanguageModel,
+    OnnxEmbedder,
+    Reranker,
+)
+from redstore.memory.shelf import Shelf
+from redstore.wire import Wire
+
+CACHE_BYTES = 256 * limits.MIB
+_EMBEDDER, _RERANKER = OnnxEmbedder(), CrossEncoderReranker()
+
+
+def _checked(embedder: Embedder | Default | None, llm: LanguageModel | None) -> Embedder | None:
+    if llm is not None and not callable(llm):
+        raise ConfigurationError("`llm` must be an async function from a prompt to its reply.")
+    if embedder is DEFAULT:
+        return _EMBEDDER
+    name = getattr(embedder, "name", None)
+    if embedder is None or (isinstance(name, str) and name and hasattr(embedder, "embed")):
+        return embedder
+    raise ConfigurationError("`embedder` must have a `name` and `async embed(texts, *, query)`.")
+
+
+class Memories:
+    """Behind `store.memory` and `store.maintenance_worker`."""
+
+    def __init__(self, wire: Wire, mailboxes: Mailboxes, cache_bytes: int = CACHE_BYTES) -> None:
+        self._wire = wire
+        self._mailboxes = mailboxes
+        self._cache_bytes = limits.count(cache_bytes, "memory_cache_bytes", least=0)
+
+    def open(
+        self,
+        *,
+        user_id: Id | None = None,
+        scope: Id | None = None,
+        embedder: Embedder | Default | None = DEFAULT,
+        reranker: Reranker | Default | None = DEFAULT,
+        llm: LanguageModel | None = None,
+    ) -> Memory:
+        """The memory of a user, a scope, or a user within a scope. It reads and loads nothing."""
+        if reranker is DEFAULT:
+            reranker = _RERANKER
+        elif reranker is not None and not hasattr(reranker, "score"):
+            raise ConfigurationError("`reranker` must have `async score(query, texts)`.")
+        shelf = Shelf(self._wire, user_id, scope)
+        return Memory(shelf, _checked(embedder, llm), reranker, llm, self._cache_bytes)
+
+    def maintenance_worker(
+        self,
+        *,
+        embedder: Embedder | Default | None = DEFAULT,
+        llm: LanguageModel | None = None,
+        concurrency: int = 4,
+        timeout: limits.Duration | None = 3600,
+    ) -> Worker:
+        """A worker that consolidates and harmonises each memory that asked for it."""
+        _checked(embedder, llm)
+
+        async def upkeep(_: Turn, owner: dict[str, Any]) -> None:
+            memory = self.open(**owner, embedder=embedder, llm=llm)
+            if (await memory.info()).embedder is None:
+                memory = self.open(**owner, embedder=None, llm=llm)
+            await memory.consolidate()
+            await memory.harmonize()
+
+        return self._mailboxes.worker(
+            upkeep, kind=jobs.KIND, concurrency=concurrency, timeout=timeout
+        )

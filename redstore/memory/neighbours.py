@@ -1,0 +1,96 @@
+"""Finds each vector's closest earlier ones, in near-linear time and bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from zlib import crc32
+
+import numpy as np
+
+from redstore.memory.rows import Array, norms
+from redstore.memory.statements import stems
+
+# Cosines: of texts on one matter, and of texts that may say the same.
+RELATED, CLUSTERED = 0.5, 0.7
+NEIGHBOURS = 3
+
+_COMPARED_IN_FULL = 2048
+_CELL, _PIVOTS, _ROUNDS = 512, 32, 3
+_BLOCK = 4096
+_TERM_WIDTH = 509
+
+
+def unit(vectors: Array) -> Array:
+    """Vectors of bytes as vectors of length 1."""
+    scaled: Array = vectors / norms(vectors)[:, None]
+    return scaled
+
+
+def term_vectors(texts: Sequence[str]) -> Array:
+    """Stand-ins for embeddings: texts that share most of their words point the same way."""
+    vectors = np.zeros((len(texts), _TERM_WIDTH), np.int8)
+    for vector, text in zip(vectors, texts, strict=True):
+        for term in (crc32(stem.encode()) for stem in stems(text)):
+            vector[term % _TERM_WIDTH] = 1 if term >> 31 else -1
+    return vectors
+
+
+def _cells(vectors: Array, rows: Array, random: np.random.Generator) -> Iterator[Array]:
+    """Split rows, which stay in order, into cells of vectors that lie close together."""
+    if len(rows) <= _CELL:
+        yield rows
+        return
+    sample = unit(vectors[random.choice(rows, _CELL, replace=False)])
+    pivots = sample[:_PIVOTS].copy()
+    np.add.at(pivots, (sample @ pivots.T).argmax(axis=1), sample)
+    pivots = unit(pivots)
+    blocks = (rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK))
+    homes = np.concatenate([(vectors[block] @ pivots.T).argmax(axis=1) for block in blocks])
+    if np.bincount(homes).max() > 0.9 * len(rows):
+        homes = np.arange(len(rows)) * 2 // len(rows)  # They are all alike, so any split will do.
+    for home in np.unique(homes):
+        yield from _cells(vectors, rows[homes == home], random)
+
+
+def earlier_neighbours(vectors: Array) -> tuple[Array, Array]:
+    """For each row, the places and cosines of its closest earlier rows, best first.
+
+    A cosine of -1 fills an empty place. Past a few thousand rows, some neighbours are missed.
+    """
+    everything = np.arange(len(vectors))
+    places = np.zeros((len(vectors), NEIGHBOURS), np.intp)
+    cosines = np.full(places.shape, -1, np.float32)
+    cells: Iterator[Array] = iter([everything])
+    if len(vectors) > _COMPARED_IN_FULL:
+        random = np.random.default_rng(0)
+        cells = (cell for _ in range(_ROUNDS) for cell in _cells(vectors, everything, random))
+    for rows in cells:
+        units, local = unit(vectors[rows]), np.arange(len(rows))
+        similar = np.where(local[:, None] > local, units @ units.T, np.float32(-1))
+        new_places, new_cosines = [], []
+        for _ in range(NEIGHBOURS):
+            best = similar.argmax(axis=1)
+            seen = ((places[rows] == rows[best][:, None]) & (cosines[rows] > -1)).any(axis=1)
+            new_places.append(rows[best])
+            new_cosines.append(np.where(seen, -1, similar[local, best]))
+            similar[local, best] = -1
+        all_places = np.column_stack([places[rows], *new_places])
+        all_cosines = np.column_stack([cosines[rows], *new_cosines])
+        keep = np.argsort(-all_cosines, axis=1, kind="stable")[:, :NEIGHBOURS]
+        places[rows] = np.take_along_axis(all_places, keep, axis=1)
+        cosines[rows] = np.take_along_axis(all_cosines, keep, axis=1)
+    return places, cosines
+
+
+def clusters(vectors: Array, places: Array, cosines: Array) -> list[list[int]]:
+    """Groups of two or more rows, in order, that are all close to the first of their group.
+
+    Comparing with the first keeps a chain of small steps from joining unrelated rows.
+    """
+    leader = np.arange(len(vectors))
+    groups: dict[int, list[int]] = {}
+    for row in np.flatnonzero(cosines[:, 0] >= CLUSTERED).tolist():
+        first = int(leader[places[row, 0]])
+        pair = unit(vectors[[first, row]])
+        if first == places[row, 0] or pair[0] @ pair[1] >= CLUSTERED - 0.1:
+            leader[row] = first
+            groups.setdefault(first, [first]).append(row)
+    return list(groups.values())

@@ -1,0 +1,64 @@
+"""Changes a memory's embedder. The old rows serve until every entry has a new one."""
+
+from collections.abc import AsyncIterator
+
+from redstore.errors import BusyError
+from redstore.keys import show
+from redstore.memory.cache import changes_since
+from redstore.memory.engine import Engine
+from redstore.memory.shelf import BATCH_ENTRIES, Shelf, batches
+from redstore.wire import Script
+
+_BEGIN = Script("memory/begin_reindex")
+_REINDEX = Script("memory/reindex")
+_ROUNDS = 1000
+
+
+async def _ids_without_row(shelf: Shelf) -> AsyncIterator[list[bytes]]:
+    cursor = None
+    while cursor != b"0":
+        cursor, flat = await shelf.read(
+            "HSCAN", b"memory-entries", cursor or 0, "COUNT", BATCH_ENTRIES
+        )
+        if ids := flat[::2]:
+            staged = await shelf.read("HMGET", b"memory-next", *ids)
+            yield [id for id, row in zip(ids, staged, strict=True) if row is None]
+
+
+async def _ids_to_embed(shelf: Shelf) -> AsyncIterator[list[bytes]]:
+    """All entries, and then those that others write meanwhile."""
+    position = revision = b""
+    for _ in range(_ROUNDS):
+        head, changes = await changes_since(shelf, position, revision)
+        if changes and changes.rows:
+            position, revision = changes.position, changes.revision
+            yield list(changes.rows)
+        else:
+            position, revision = head.position, head.revision
+            async for ids in _ids_without_row(shelf):
+                yield ids
+            yield []
+
+
+async def reindex(engine: Engine) -> int:
+    """Embed every entry with the engine's embedder. Returns how many there are."""
+    shelf = engine.shelf
+    attempt = await shelf.run(_BEGIN)
+    if not attempt:
+        return 0
+    dimensions = 0
+    async for ids in _ids_to_embed(shelf):
+        found = (await shelf.get_many(ids)).values()
+        # Even with nothing to embed, a deletion may have completed the set.
+        for batch in list(batches(found, lambda record: len(record.body))) or [[]]:
+            prepared, width = await engine.prepare([record.entry for record in batch])
+            dimensions = width or dimensions
+            rows = zip(batch, prepared, strict=True)
+            parts = (part for record, new in rows for part in (record.id, record.version, new.row))
+            entries = int(await shelf.run(_REINDEX, attempt, engine.name, dimensions, *parts))
+            if entries >= 0:
+                return entries
+    raise BusyError(
+        f"Memory {show(shelf.id)} is written to faster than it can be embedded, so it keeps its "
+        "old embedder. Call reindex() again when it is quieter."
+    )

@@ -1,0 +1,102 @@
+"""What upkeep did, and what a memory holds. The text of each is a status sentence."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from redstore.codec import load_time
+from redstore.memory.entry import MemoryTier, MemoryType
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _rejections(rejected: int) -> str:
+    return f" Rejected {counted(rejected, 'reply', 'replies')} of the model." if rejected else ""
+
+
+@dataclass
+class Consolidation:
+    """`sources` counts the entries behind the new episodes, and `moved` the changes of tier."""
+
+    episodes: int = 0
+    sources: int = 0
+    moved: int = 0
+    rejected: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"Consolidation wrote {counted(self.episodes, 'episode')} from "
+            f"{counted(self.sources, 'entry', 'entries')} and moved "
+            f"{counted(self.moved, 'entry', 'entries')} to another tier."
+        ) + _rejections(self.rejected)
+
+
+@dataclass
+class Harmonization:
+    """`clusters` counts all that were found; the other figures count only what this run added."""
+
+    clusters: int = 0
+    beliefs: int = 0
+    contradictions: int = 0
+    superseded: int = 0
+    rejected: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"Harmonisation found {counted(self.clusters, 'cluster')}, wrote "
+            f"{counted(self.beliefs, 'belief')}, linked "
+            f"{counted(self.contradictions, 'contradiction')} and marked "
+            f"{counted(self.superseded, 'entry', 'entries')} superseded."
+        ) + _rejections(self.rejected)
+
+
+@dataclass
+class MemoryInfo:
+    """`size` is the bytes of the entries and their vectors, without what Redis adds."""
+
+    entries: int
+    derived: int
+    by_type: dict[MemoryType, int]
+    by_tier: dict[MemoryTier, int]
+    size: int
+    embedder: str | None
+    upkeep_pending: bool
+    consolidated_at: datetime | None
+    harmonized_at: datetime | None
+
+    @classmethod
+    def read(
+        cls, head: dict[bytes, bytes], counts: list[int], embedder: str, pending: bool
+    ) -> Self:
+        """From the reply of lua/memory/info.lua. `embedder` stands in while the memory is empty."""
+        by_type = dict(zip(MemoryType, counts, strict=False))
+        entries = sum(by_type.values())
+        runs = (head.get(b"consolidated"), head.get(b"harmonized"))
+        consolidated_at, harmonized_at = (load_time(run) if run else None for run in runs)
+        return cls(
+            entries=entries,
+            derived=int(head.get(b"derived", 0)),
+            by_type=by_type,
+            by_tier=dict(zip(MemoryTier, counts[len(by_type) :], strict=True)),
+            size=int(head.get(b"bytes", 0)) + entries * int(head.get(b"dimensions", 0)),
+            embedder=head.get(b"embedder", embedder.encode()).decode() or None,
+            upkeep_pending=pending,
+            consolidated_at=consolidated_at,
+            harmonized_at=harmonized_at,
+        )
+
+    def __str__(self) -> str:
+        tiers = ", ".join(f"{number:,} {tier}" for tier, number in self.by_tier.items())
+        consolidated, harmonized = (
+            f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "never"
+            for moment in (self.consolidated_at, self.harmonized_at)
+        )
+        return (
+            f"The memory holds {counted(self.entries, 'entry', 'entries')} ({tiers}; "
+            f"{self.derived:,} derived) in {counted(self.size, 'byte')}; "
+            f"model: {self.embedder or 'keywords only'}; "
+            f"pending upkeep: {'1 job' if self.upkeep_pending else 'none'}; "
+            f"last consolidation: {consolidated}; last harmonisation: {harmonized}."
+        )

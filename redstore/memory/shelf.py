@@ -1,0 +1,135 @@
+"""One memory's keys in Redis, and the reads that the rest of the package shares."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from redstore.codec import load_time
+from redstore.errors import InvalidValueError
+from redstore.keys import Id, encode_id, escape_id
+from redstore.memory import records
+from redstore.memory.entry import PROFILES, MemoryTier, MemoryType
+from redstore.memory.records import Record
+from redstore.wire import Script, Wire
+from redstore.wire.scripts import Argument
+
+T = TypeVar("T")
+
+# Every kind of key that a memory has. lua/memory/keys.lua names the same ones.
+KINDS = (
+    b"memory",
+    b"memory-entries",
+    b"memory-rows",
+    b"memory-order",
+    b"memory-digests",
+    b"memory-log",
+    b"memory-next",
+)
+# A script handles at most this much, which takes Redis a few milliseconds.
+BATCH_ENTRIES, BATCH_BYTES = 200, 512 * 1024
+
+_FETCH = Script("memory/fetch")
+_PAGE = Script("memory/page")
+_FORGET = Script("memory/forget")
+_NOTE_RUN = Script("memory/note_run")
+_TYPE_WIDTH, _TIER_WIDTH = 24, 15
+
+
+def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """Split work into what one script can take. `size` gives an item's bytes."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        total += size(item)
+        batch.append(item)
+        if len(batch) == BATCH_ENTRIES or total >= BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def list_of(which: MemoryType | MemoryTier) -> str:
+    """The character with which a list's members begin in `memory-order`."""
+    return which[0] if isinstance(which, MemoryTier) else str(PROFILES[which].code)
+
+
+class Shelf:
+    """The memory of one user, one scope, or one pair of them."""
+
+    def __init__(self, wire: Wire, user_id: Id | None, scope: Id | None) -> None:
+        parts = [] if user_id is None else [escape_id(user_id, "user_id")]
+        if scope is not None:
+            parts.append("scope=" + escape_id(scope, "scope"))
+        if not parts:
+            raise InvalidValueError("Say whose memory it is: pass `user_id`, `scope` or both.")
+        self.wire = wire
+        self.user_id, self.scope = user_id, scope
+        self.user = b"" if user_id is None else encode_id(user_id)
+        self.id = ":".join(parts).encode()
+        self.partition = wire.layout.partition(self.id)
+        self._entries = self.key(b"memory-entries")
+
+    def key(self, kind: bytes) -> bytes:
+        return self.wire.layout.key(self.partition, kind, self.id)
+
+    def run(self, script: Script, *args: Argument) -> asyncio.Future[Any]:
+        return self.wire.run(script, self.id, *args)
+
+    def read(self, command: str, kind: bytes, *args: Argument) -> asyncio.Future[Any]:
+        return self.wire.read(self.partition, command, self.key(kind), *args)
+
+    def load(self, id: bytes, raw: bytes) -> Record:
+        return records.load(id, raw, self._entries)
+
+    async def get(self, id: bytes) -> Record | None:
+        raw = await self.read("HGET", b"memory-entries", id)
+        return None if raw is None else self.load(id, raw)
+
+    async def fetch(self, ids: Sequence[bytes]) -> tuple[bytes, int, datetime, list[bytes | None]]:
+        """The memory's revision and size, the server's time, and the unread records."""
+        revision, size, now, found = await self.run(_FETCH, *ids[:BATCH_ENTRIES])
+        for start in range(BATCH_ENTRIES, len(ids), BATCH_ENTRIES):
+            found += await self.read(
+                "HMGET", b"memory-entries", *ids[start : start + BATCH_ENTRIES]
+            )
+        return revision, size, load_time(now), found
+
+    async def get_many(self, ids: Sequence[bytes]) -> dict[bytes, Record]:
+        """Those of the entries that exist."""
+        *_, found = await self.fetch(ids)
+        return {id: self.load(id, raw) for id, raw in zip(ids, found, strict=True) if raw}
+
+    async def now(self) -> datetime:
+        return (await self.fetch(()))[2]
+
+    async def listed(
+        self, which: MemoryType | MemoryTier, page: int = BATCH_ENTRIES
+    ) -> AsyncGenerator[Record, None]:
+        """The entries of a type, newest first, or of a tier, most important first."""
+        width = _TIER_WIDTH if isinstance(which, MemoryTier) else _TYPE_WIDTH
+        after = b""
+        while True:
+            after, *flat = await self.run(_PAGE, list_of(which), width, after, page)
+            for id, raw in zip(flat[::2], flat[1::2], strict=True):
+                yield self.load(id, raw)
+            if not after:
+                return
+
+    async def scan(self, types: Iterable[MemoryType] = MemoryType) -> AsyncIterator[Record]:
+        """Every entry of some types, a page at a time."""
+        for memory_type in types:
+            async for record in self.listed(memory_type):
+                yield record
+
+    async def forget(
+        self, guarded: Sequence[tuple[bytes, bytes]], memory_type: MemoryType | None = None
+    ) -> list[bytes]:
+        """Delete entries, given with the guards of lua/memory/forget.lua. Returns their ids."""
+        code = "" if memory_type is None else list_of(memory_type)
+        outcome = await self.run(_FORGET, code, *(part for pair in guarded for part in pair))
+        return [id for (id, _), done in zip(guarded, outcome.decode(), strict=True) if done == "1"]
+
+    async def note_run(self, field: str) -> None:
+        await self.run(_NOTE_RUN, field)

@@ -1,0 +1,155 @@
+"""Tells, without a model, whether two short texts agree, or the later corrects the earlier.
+
+These are guesses from English wording. They order results and count support; they hide nothing.
+"""
+
+import re
+from enum import IntEnum
+
+from redstore.memory import terms
+
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!Mrs\.)\s+(?![a-z])|(?<=[。！？])|\n"
+)
+_NEGATION = re.compile(r"n['’]t\b|\b(?:not|no|never|cannot|quit|stopped|gave up|cancell?ed)\b")
+_CHANGE = re.compile(
+    r"\b(?:no longer|any ?more|instead|actually|correction|moved|relocated|switched|changed|quit"
+    r"|stopped|gave up|cancell?ed|rescheduled|postponed|renamed|replaced|updated?|from now on)\b"
+)
+_PRESENT = re.compile(r"\b(?:now|nowadays|currently|these days|new)\b")
+_ADDITION = re.compile(r"\b(?:also|too|another|second|as well|both|besides)\b")
+# Wording that gives something one value at a time, and wording that only looks like it.
+_ONE_VALUE = re.compile(
+    r"\b(?:is|are|am|(?:live|work|prefer|use|drive|cost|start|weigh)s?)\b|['’]m\b"
+)
+_MANY_VALUES = re.compile(
+    r"\b(?:allergic|interested|afraid|fond|fluent|good at|\w{3,}ing)\b(?! (?:is|are)\b)"
+)
+_SELF = frozenset({"i", "my", "me", "we", "our", "user"})
+_FILLERS = frozenset(
+    "really always still again usually often every quite definitely never user".split()  # noqa: SIM905
+)
+# Two texts that differ in one of these are about different people or things.
+_DISTINGUISHING = frozenset(
+    map(
+        terms.stem,
+        """mother father sister brother son daughter wife husband partner parents friend boss aunt
+        uncle cousin grandmother grandfather neighbour neighbor colleague dog cat""".split(),  # noqa: SIM905
+    )
+)
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
+LONGEST = 400
+
+
+class Evidence(IntEnum):
+    """Why a later statement seems to correct an earlier one."""
+
+    NONE = 0
+    OTHER_VALUE = 1  # "The rent is 900", then "The rent is 950".
+    SAYS_NOW = 2
+    SAYS_CHANGED = 3
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of a text, unchanged."""
+    return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+
+
+def stems(text: str) -> list[str]:
+    """The words that carry a text's content, in order."""
+    words, runs = terms.split(text)
+    return [terms.stem(word) for word in words if word not in terms.STOP_WORDS] + terms.bigrams(
+        runs
+    )
+
+
+class Statement:
+    """What the comparisons read from a text."""
+
+    def __init__(self, text: str, speaker: str | None = None) -> None:
+        self.text = text = text.removeprefix(f"{speaker}: ")
+        self.lower = lower = text.lower()
+        self.negated = bool(_NEGATION.search(lower))
+        self.says = Evidence.NONE
+        if _CHANGE.search(lower):
+            self.says = Evidence.SAYS_CHANGED
+        elif _PRESENT.search(lower):
+            self.says = Evidence.SAYS_NOW
+        words, runs = terms.split(_PRESENT.sub("", _CHANGE.sub("", lower)) if self.says else lower)
+        telling = (w for w in words if w not in terms.STOP_WORDS and w not in _FILLERS)
+        self.ordered = [*map(terms.stem, telling), *terms.bigrams(runs)]
+        self.stems = set(self.ordered)
+        self.about_self = not _SELF.isdisjoint(words)
+        opens_with_self = bool(words) and not _SELF.isdisjoint(words[:2])
+        self.topic = None if opens_with_self or not self.ordered else self.ordered[0]
+
+    @property
+    def numbers(self) -> set[str]:
+        return {stem for stem in self.stems if stem[0].isdigit()}
+
+    @property
+    def names(self) -> set[str]:
+        return set(_NAME.findall(self.text))
+
+    def _mentions_topic_of(self, other: "Statement") -> bool:
+        return self.about_self if other.topic is None else other.topic in self.stems
+
+    def _shares_topic_with(self, other: "Statement") -> bool:
+        if (self.stems ^ other.stems) & _DISTINGUISHING:
+            return False
+        return self._mentions_topic_of(other) or other._mentions_topic_of(self)
+
+    def _gives_other_value_than(self, other: "Statement") -> bool:
+        """Whether the two begin alike and end differently, or differ only in a number."""
+        mine, theirs = self.stems - other.stems, other.stems - self.stems
+        if not (0 < len(mine) <= 2 and 0 < len(theirs) <= 2):
+            return False
+        if mine <= self.numbers and theirs <= other.numbers:
+            return True
+        return mine == set(self.ordered[-len(mine) :]) and theirs == set(
+            other.ordered[-len(theirs) :]
+        )
+
+    def agrees_with(self, other: "Statement") -> bool:
+        """Whether the two say the same thing."""
+        shared = len(self.stems & other.stems)
+        return (
+            shared >= max(1, 0.6 * min(len(self.stems), len(other.stems)))
+            and shared >= 0.4 * max(len(self.stems), len(other.stems))
+            and self.negated == other.negated
+            and self.numbers == other.numbers
+            and (self.says == Evidence.SAYS_CHANGED) == (other.says == Evidence.SAYS_CHANGED)
+            and not (self.names - other.names and other.names - self.names)
+            and self._shares_topic_with(other)
+            and not self._gives_other_value_than(other)
+        )
+
+    def corrects(self, earlier: "Statement", *, alike: bool) -> Evidence:
+        """`alike` says that the vectors of the two are close."""
+        shared = len(self.stems & earlier.stems)
+        flipped = self.negated != earlier.negated
+        if (
+            not shared
+            or (
+                not flipped
+                and (self.stems <= earlier.stems or self.stems >= earlier.stems)
+                and self.says < Evidence.SAYS_CHANGED
+            )
+            or not self._shares_topic_with(earlier)
+            or "?" in self.text + earlier.text
+            or _ADDITION.search(self.lower)
+        ):
+            return Evidence.NONE
+        if self.says:
+            overlaps = shared * 2 >= len(earlier.stems) and shared * 4 >= len(self.stems)
+            return self.says if overlaps or alike else Evidence.NONE
+        if flipped:
+            same = self.stems <= earlier.stems or earlier.stems <= self.stems
+            return Evidence.SAYS_NOW if same else Evidence.NONE
+        if (
+            _ONE_VALUE.search(self.lower)
+            and not _MANY_VALUES.search(self.lower)
+            and self._gives_other_value_than(earlier)
+        ):
+            return Evidence.OTHER_VALUE
+        return Evidence.NONE

@@ -1,0 +1,150 @@
+"""Text to search terms, in any script. A term is the 32-bit hash of a stem or of a bigram."""
+
+import unicodedata
+from collections import Counter
+from functools import cache, lru_cache
+from math import log
+from typing import NamedTuple
+from zlib import crc32
+
+import regex
+from Stemmer import Stemmer
+
+from redstore.memory.vocabulary import (
+    FRAMING_WORDS,
+    FUNCTION_WORDS,
+    IRREGULAR_ENGLISH,
+    TELLING_LETTERS,
+)
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_RUN = regex.compile(rf"(?V1)[[{_UNSPACED}]&&[\p{{L}}\p{{N}}\p{{M}}]]+")
+_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]{0,63}(?:\+\+|#)?|\p{Extended_Pictographic}")
+_ASCII_WORD = regex.compile(r"[a-z0-9]{1,64}(?:\+\+|#)?")
+_CONTRACTION = regex.compile(r"\b\w{1,8}n['’]t\b|(?<=\w)['’](?:s|d|m|ll|re|ve)\b")
+_MARKS = regex.compile(r"[\u0300-\u036f\u0591-\u05c7]")
+_STEMMER_OF_SCRIPT = {
+    "CYRILLIC": "russian",
+    "GREEK": "greek",
+    "ARABIC": "arabic",
+    "DEVANAGARI": "hindi",
+    "TAMIL": "tamil",
+    "ARMENIAN": "armenian",
+}
+STOP_WORDS = FUNCTION_WORDS["english"] | FUNCTION_WORDS["russian"]
+_LATIN = [language for language in FUNCTION_WORDS if language not in ("english", "russian")]
+_FOREIGN = frozenset().union(*(FUNCTION_WORDS[language] for language in _LATIN)) - STOP_WORDS
+_WEAK = 0.3
+
+
+class Wanted(NamedTuple):
+    """One word of a query: any of `terms` matches it, and `speaker` is it as a speaker's name."""
+
+    terms: tuple[int, ...]
+    speaker: int
+    weight: float
+
+
+def label(field: str, value: object) -> int:
+    """The term for a value that is not part of the text, such as a tag."""
+    return crc32(f"{field}\0{value}".encode())
+
+
+@cache
+def _stemmer(language: str) -> Stemmer:
+    # Without its cache a stemmer runs no Python code, so threads can share it.
+    return Stemmer(language, 0)
+
+
+@lru_cache(maxsize=16_384)
+def stem(word: str) -> str:
+    """The stem of a word by its script. Latin letters are read as English, without accents."""
+    language = "english"
+    if not word.isascii():
+        language = _STEMMER_OF_SCRIPT.get(unicodedata.name(word[0], "").split(" ")[0], language)
+        if language == "english":
+            word = _MARKS.sub("", unicodedata.normalize("NFD", word))
+    return str(_stemmer(language).stemWord(IRREGULAR_ENGLISH.get(word, word).replace("ё", "е")))
+
+
+def _foreign_term(language: str, word: str) -> int:
+    return label(language, _stemmer(language).stemWord(word))
+
+
+def split(text: str) -> tuple[list[str], list[str]]:
+    """The words of a text, and its runs of scripts that have no spaces."""
+    plain = text.isascii()
+    text = text.lower() if plain else unicodedata.normalize("NFKC", text).casefold()
+    if "'" in text or "’" in text:
+        text = _CONTRACTION.sub("", text)
+    if plain:
+        return _ASCII_WORD.findall(text), []
+    return _WORD.findall(_RUN.sub(" ", text)), _RUN.findall(text)
+
+
+def bigrams(runs: list[str]) -> list[str]:
+    """Each pair of adjacent characters."""
+    return [run[start : start + 2] for run in runs for start in range(len(run) - 1)]
+
+
+def _language(text: str, words: list[str]) -> str | None:
+    """The language, if it is written in Latin letters and is not English."""
+    if text.isascii() and _FOREIGN.isdisjoint(words):
+        return None
+    distinct, letters = set(words), set(text)
+    votes = {
+        language: len(distinct & FUNCTION_WORDS[language])
+        + (not letters.isdisjoint(TELLING_LETTERS.get(language, "")))
+        for language in _LATIN
+    }
+    best = max(votes, key=votes.__getitem__)
+    return best if votes[best] > len(distinct & FUNCTION_WORDS["english"]) else None
+
+
+def _telling(words: list[str]) -> list[str]:
+    return [word for word in words if word not in STOP_WORDS] or words
+
+
+def of_text(text: str, words: list[str], runs: list[str]) -> tuple[set[int], int]:
+    """The terms to index a text by, and its length in distinct words."""
+    telling = _telling(words)
+    terms = {crc32(piece.encode()) for piece in (*map(stem, telling), *bigrams(runs))}
+    length = len(terms)
+    # Many words of these scripts are a single character.
+    terms.update(crc32(character.encode()) for run in runs for character in run)
+    if language := _language(text, words):
+        terms.update(_foreign_term(language, word) for word in telling)
+    return terms, max(length, 1)
+
+
+@lru_cache(maxsize=1024)
+def of_speaker(name: str) -> frozenset[int]:
+    """The terms by which a query can name a speaker."""
+    words, runs = split(name)
+    names = [stem(word) for word in words if word not in STOP_WORDS] + bigrams(runs)
+    return frozenset(label("speaker", each) for each in names)
+
+
+@lru_cache(maxsize=4096)
+def _alternatives(word: str) -> tuple[tuple[int, ...], int]:
+    # A query is too short to tell its language, so it is stemmed in all of them.
+    foreign = (_foreign_term(language, word) for language in _LATIN)
+    return (crc32(stem(word).encode()), *foreign), label("speaker", stem(word))
+
+
+def of_query(text: str, words: list[str], runs: list[str]) -> list[Wanted]:
+    """What to look for. A word that is repeated counts for more."""
+    weak = FUNCTION_WORDS.get(_language(text, words) or "", FRAMING_WORDS)
+    telling = _telling(words)
+    counts = Counter(map(stem, telling))
+    wanted = [
+        Wanted(*_alternatives(word), (_WEAK if word in weak else 1) * (1 + log(counts[root])))
+        for root, word in dict(zip(map(stem, telling), telling, strict=True)).items()
+    ]
+    if runs:
+        for pieces, weight in ((bigrams(runs), 1), ("".join(runs), _WEAK)):
+            wanted += [
+                Wanted((crc32(piece.encode()),), label("speaker", piece), weight * (1 + log(times)))
+                for piece, times in Counter(pieces).items()
+            ]
+    return wanted

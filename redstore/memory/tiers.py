@@ -1,0 +1,58 @@
+"""Moves entries between tiers by importance and strength, and deletes faded ones on request."""
+
+from heapq import nlargest
+
+from redstore.memory.entry import PROFILES, MemoryEntry, MemoryTier
+from redstore.memory.shelf import Shelf, batches
+from redstore.wire import Script
+
+_MOVE = Script("memory/move")
+# The room in a tier, and the strength that an entry needs to be in it.
+_HOT, _WARM = 50, 500
+_HOT_STRENGTH, _WARM_STRENGTH = 0.5, 0.1
+
+
+def _may_be_hot(entry: MemoryEntry, strength: float) -> bool:
+    wanted = MemoryTier.HOT in (entry.tier, PROFILES[entry.memory_type].tier)
+    return strength >= _HOT_STRENGTH and (wanted or entry.pinned or entry.access_count > 0)
+
+
+async def retier(shelf: Shelf) -> int:
+    """Give the hot and warm places to the entries that deserve them most. Returns the moves."""
+    now = await shelf.now()
+    present: dict[bytes, tuple[MemoryTier, int]] = {}
+    for_hot, for_warm = [], []
+    async for record in shelf.scan():
+        entry, strength = record.entry, record.entry.strength(now)
+        merit = (entry.pinned, entry.importance * strength, record.moment, record.id)
+        if _may_be_hot(entry, strength):
+            for_hot.append(merit)
+        if strength >= _WARM_STRENGTH:
+            for_warm.append(merit)
+        if strength >= _WARM_STRENGTH or entry.tier != MemoryTier.COLD:
+            present[merit[-1]] = entry.tier, len(record.body)
+    deserved = {merit[-1]: MemoryTier.HOT for merit in nlargest(_HOT, for_hot)}
+    for merit in nlargest(_WARM, (merit for merit in for_warm if merit[-1] not in deserved)):
+        deserved[merit[-1]] = MemoryTier.WARM
+    movers = (id for id, (tier, _) in present.items() if tier != deserved.get(id, MemoryTier.COLD))
+    moved = 0
+    for batch in batches(movers, lambda id: present[id][1]):
+        moves = (part for id in batch for part in (id, deserved.get(id, MemoryTier.COLD).value))
+        moved += int(await shelf.run(_MOVE, *moves))
+    return moved
+
+
+async def prune(shelf: Shelf, below: float, dry_run: bool) -> list[str]:
+    """Delete the entries that are weaker than `below`, unless they are edited or used meanwhile."""
+    now = await shelf.now()
+    faded = [
+        (record.id, b"%b%d" % (record.version, record.entry.access_count), len(record.body))
+        async for record in shelf.scan()
+        if not record.entry.derived_from and record.entry.strength(now) < below
+    ]
+    if dry_run:
+        return [id.decode() for id, _, _ in faded]
+    deleted: list[str] = []
+    for batch in batches(faded, lambda each: each[2]):
+        deleted += map(bytes.decode, await shelf.forget([each[:2] for each in batch]))
+    return deleted
