@@ -9,6 +9,16 @@ from redstore.conversation import Buffer, Conversation, Records, Strategy
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import Id, Key
 from redstore.limits import Duration
+from redstore.memory import (
+    CACHE_BYTES,
+    DEFAULT,
+    Default,
+    Embedder,
+    LanguageModel,
+    Memories,
+    Memory,
+    Reranker,
+)
 from redstore.sessions import Sessions
 from redstore.slots import Slots
 from redstore.wire import Settings, Wire
@@ -17,10 +27,13 @@ from redstore.wire import Settings, Wire
 class Store:
     """One namespace on one Redis deployment. Make it with `Store.from_url`."""
 
-    def __init__(self, wire: Wire, lease: float, slot_ttl: int, session_ttl: int) -> None:
+    def __init__(
+        self, wire: Wire, lease: float, slot_ttl: int, session_ttl: int, cache_bytes: int
+    ) -> None:
         self._wire = wire
         self._turns = Turns(wire, lease, slot_ttl, session_ttl)
         self._mailboxes = Mailboxes(self._turns)
+        self._memories = Memories(wire, self._mailboxes, cache_bytes)
         self.namespace = wire.layout.namespace
         self.slots = Slots(wire, slot_ttl)
         self.sessions = Sessions(wire, session_ttl)
@@ -41,6 +54,7 @@ class Store:
         deadline: Duration = 30,
         replicas: int = 0,
         allow_eviction: bool = False,
+        memory_cache_bytes: int = CACHE_BYTES,
         **redis_options: Any,
     ) -> Self:
         """A store that connects on first use.
@@ -59,7 +73,7 @@ class Store:
                 options=redis_options,
             )
             ttls = limits.millis(slot_ttl, "slot_ttl"), limits.millis(session_ttl, "session_ttl")
-            return cls(Wire(settings), limits.seconds(lease, "lease"), *ttls)
+            return cls(Wire(settings), limits.seconds(lease, "lease"), *ttls, memory_cache_bytes)
         except InvalidValueError as error:
             raise ConfigurationError(*error.args) from None
 
@@ -185,6 +199,36 @@ class Store:
             output_key=output_key,
             memory_key=memory_key,
             return_messages=return_messages,
+        )
+
+    def memory(
+        self,
+        *,
+        user_id: Id | None = None,
+        scope: Id | None = None,
+        embedder: Embedder | Default | None = DEFAULT,
+        reranker: Reranker | Default | None = DEFAULT,
+        llm: LanguageModel | None = None,
+    ) -> Memory:
+        """The long-term memory of a user, a scope, or a user within a scope.
+
+        `embedder=None` means keywords only.
+        """
+        return self._memories.open(
+            user_id=user_id, scope=scope, embedder=embedder, reranker=reranker, llm=llm
+        )
+
+    def maintenance_worker(
+        self,
+        *,
+        embedder: Embedder | Default | None = DEFAULT,
+        llm: LanguageModel | None = None,
+        concurrency: int = 4,
+        timeout: Duration | None = 3600,
+    ) -> Worker:
+        """A worker that consolidates and harmonises each memory that asked for it."""
+        return self._memories.maintenance_worker(
+            embedder=embedder, llm=llm, concurrency=concurrency, timeout=timeout
         )
 
 
