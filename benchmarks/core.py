@@ -6,20 +6,10 @@ from aiogram.fsm.storage.redis import RedisStorage
 from redis.asyncio import Redis
 
 from benchmarks.harness import main
+from benchmarks.samples import DATA, TEXT
 from redstore import Message, Session, StateKey, Store
 
 CHATS = 64
-DATA = {
-    "name": "Customer 1042",
-    "language": "en",
-    "count": 0,
-    "cart": ["green tea", "scone"],
-    "address": "12 Harbour Street, Porto",
-    "paid": False,
-    "total": 12.5,
-    "coupon": None,
-}
-TEXT = "Could I have two green teas and a scone, delivered to the usual address, please?"
 
 
 async def slots(bench, store, client):

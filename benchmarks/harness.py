@@ -8,12 +8,15 @@ import asyncio
 import json
 import os
 import statistics
+import subprocess
 import tempfile
 import time
+import venv
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
-from tests.support import servers
+from tests.support import proxy, servers
 
 os.environ.update(MEM0_TELEMETRY="False", OPENAI_AGENTS_DISABLE_TRACING="1")
 
@@ -59,6 +62,17 @@ def median(timings):
     return next(timing for timing in timings if timing.rate == rate)
 
 
+def peer_python(name, *requirements):
+    """The interpreter of a peer's own virtual environment, which is made on first use."""
+    folder = Path(__file__).parent.parent / ".cache" / "peers" / name
+    python = folder / "bin" / "python"
+    if not (folder / "ready").exists():
+        venv.create(folder, with_pip=True, clear=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+        (folder / "ready").touch()
+    return python
+
+
 class Bench:
     """A fresh server, and the results so far."""
 
@@ -69,11 +83,15 @@ class Bench:
         self.folder = stack.enter_context(tempfile.TemporaryDirectory())
         self.server = stack.enter_context(servers.Server(servers.any_binary(), self.folder))
         self.url = self.server.url
-        self.rows, self.facts = [], []
+        self.rows, self.facts, self.cells = [], [], []
 
     def start_cluster(self):
         """A three-primary Cluster, which is stopped when the suite ends."""
         return self._stack.enter_context(servers.Cluster(servers.any_binary(), self.folder))
+
+    def start_proxy(self):
+        """The URL of a proxy that adds 2 ms to each round trip to the server."""
+        return self._stack.enter_context(proxy.delayed(self.server.port, 0.002))
 
     def wanted(self, work):
         """Whether `--only` lets this work run."""
@@ -106,6 +124,11 @@ class Bench:
             spread = f"  p50 {timing.p50:.3f} ms  p99 {timing.p99:.3f} ms" if timing.p50 else ""
             print(f"    {timing.rate:>9,.0f}/s{spread}  {name}", flush=True)
 
+    def cell(self, work, column, ratio):
+        """Record one ratio of the table that sets every operation beside bare commands."""
+        self.cells.append({"work": work, "column": column, "ratio": ratio})
+        print(f"{column:<12} {ratio:6.2f}x  {work}", flush=True)
+
     def fact(self, what, value, target=""):
         """Record a figure that has no peer. `value` is text with its unit."""
         self.facts.append({"what": what, "value": value, "target": target})
@@ -124,4 +147,4 @@ def main(run):
         asyncio.run(run(bench))
     if options.json:
         with open(options.json, "w") as file:
-            json.dump({"rows": bench.rows, "facts": bench.facts}, file)
+            json.dump({"rows": bench.rows, "facts": bench.facts, "cells": bench.cells}, file)

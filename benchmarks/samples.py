@@ -1,0 +1,13 @@
+"""What the benchmarks store."""
+
+DATA = {
+    "name": "Customer 1042",
+    "language": "en",
+    "count": 0,
+    "cart": ["green tea", "scone"],
+    "address": "12 Harbour Street, Porto",
+    "paid": False,
+    "total": 12.5,
+    "coupon": None,
+}
+TEXT = "Could I have two green teas and a scone, delivered to the usual address, please?"
