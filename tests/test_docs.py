@@ -1,0 +1,91 @@
+"""The Python examples of the README and the docs run, and the reference is complete."""
+
+import ast
+import inspect
+import re
+import shlex
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+import redstore
+from redstore import Message, StateKey, Store
+from tests.support import servers
+
+pytest_plugins = ["pytester"]
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def url(tmp_path):
+    if not servers.any_binary():
+        yield f"memory://{tmp_path.name}"
+        return
+    with servers.Server(servers.any_binary(), tmp_path) as server:
+        yield server.url
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+async def test_the_examples_of_a_page_run(page, url, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    module = types.ModuleType("page")
+    monkeypatch.setitem(sys.modules, "page", module)
+    async with Store.from_url("memory://") as module.store:
+        for block in blocks(page, "python"):
+            source = block.replace("redis://localhost:6379", url)
+            if "asyncio.run(" in source:
+                subprocess.run([sys.executable, "-c", source], check=True)
+                continue
+            code = compile(source, page.name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            if inspect.isawaitable(running := eval(code, vars(module))):
+                await running
+
+
+def test_the_documented_pytest_fixture_works(pytester):
+    first, *_, last = blocks(ROOT / "docs" / "mailboxes.md", "python")
+    pytester.makeconftest('pytest_plugins = ["redstore.testing"]')
+    pytester.makepyfile(first.partition("assert await")[0] + last)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+async def test_each_key_recipe_shows_something(binary, tmp_path):
+    key, cli = StateKey(42, 7), Path(binary).with_name("redis-cli")
+    with servers.Server(binary, tmp_path) as server:
+        async with Store.from_url(server.url, namespace="shop") as store:
+            await store.send(key, "hi")
+            async with store.turn(key, agent_id="support") as turn:
+                turn.data["teas"] = 2
+                turn.append(Message("user", "two teas"))
+                await turn.checkpoint()
+                for line in blocks(ROOT / "docs" / "keys.md", "sh")[0].splitlines():
+                    command = [cli, "-e", "-p", str(server.port), *shlex.split(line, True)[1:]]
+                    assert subprocess.check_output(command).strip() not in (b"", b"0"), line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    members = [name for name in dir(Store.from_url("memory://")) if not name.startswith("_")]
+    missing = [n for n in redstore.__all__ + members if not re.search(rf"[`.]{n}\b", reference)]
+    assert missing == []
+
+
+def test_importing_loads_nothing_heavy():
+    listing = "import redstore, sys; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", listing], text=True).split())
+    heavy = {"numpy", "fakeredis", "typer", "click", "rich", "aiogram", "agents", "langgraph"}
+    assert loaded & heavy == set()
