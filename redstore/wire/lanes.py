@@ -160,7 +160,9 @@ class Lane:
         """Make sure of a live connection, so that a dead server leaves no write in doubt."""
         server, settings = self._server, self._link.settings
         self.stalls_at = now + settings.stall
-        await asyncio.sleep(0)  # Lets the loop see that the other side has closed.
+        # The loop needs one pass to see that the other side has closed, and acts on it behind us.
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
         if now - self._borrowed > _BORROW_SECONDS:
             await self._give_back()
         if self._connection is None:

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -88,6 +89,7 @@ async def test_a_dead_server_is_unavailable_and_work_resumes(binary, tmp_path):
         async with Store.from_url(server.url, deadline=0.5) as store:
             await store.slots.set_state("k", "a")
             server.kill()
+            time.sleep(0.01)  # The loop gets no chance to notice.
             async with Store.from_url(server.url, deadline=0.5) as fresh:
                 for each in (store, fresh):
                     with pytest.raises(UnavailableError, match="not applied"):
