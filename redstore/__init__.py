@@ -1,6 +1,7 @@
 """Actor-style state, sessions and memory for chat bots and agents, on plain Redis or Valkey."""
 
 from redstore.actors import DeadLetter, Defer, Turn, Worker
+from redstore.admin import Admin, Inspection
 from redstore.conversation import Buffer, Conversation, Summary, SummaryBuffer, Window
 from redstore.errors import (
     BusyError,
@@ -46,6 +47,7 @@ from redstore.slots import SlotContext
 from redstore.store import MemoryStorage, Store
 
 __all__ = [
+    "Admin",
     "Buffer",
     "BusyError",
     "ConfigurationError",
@@ -59,6 +61,7 @@ __all__ = [
     "Embedder",
     "HandlerError",
     "Harmonization",
+    "Inspection",
     "InvalidValueError",
     "Key",
     "KeyStrategy",

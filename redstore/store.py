@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from redstore import limits
 from redstore.actors import DeadLetters, Handler, Lock, Mailboxes, TurnContext, Turns, Worker
+from redstore.admin import Admin, Inspection
 from redstore.checkpoints import Checkpoints
 from redstore.conversation import Buffer, Conversation, Records, Strategy
 from redstore.errors import ConfigurationError, InvalidValueError
@@ -39,6 +40,7 @@ class Store:
         self.sessions = Sessions(wire, session_ttl)
         self._records = Records(wire, self.sessions, session_ttl)
         self.checkpoints = Checkpoints(wire, session_ttl)
+        self.admin = Admin(wire)
         self.dead_letters = DeadLetters(wire)
 
     @classmethod
@@ -230,6 +232,18 @@ class Store:
         return self._memories.maintenance_worker(
             embedder=embedder, llm=llm, concurrency=concurrency, timeout=timeout
         )
+
+    async def inspect(self, key: Key, *, last: int = 10) -> Inspection:
+        """All that is stored for a key, with its `last` messages, and who holds or awaits it."""
+        return await self.admin.inspect(key, last=last)
+
+    async def export_user(self, user_id: Id) -> dict[str, Any]:
+        """All that a user owns, by kind, in values that `json.dump` takes."""
+        return await self.admin.export_user(user_id)
+
+    async def erase_user(self, user_id: Id, *, dry_run: bool = False) -> dict[str, int]:
+        """Delete all that a user owns and void their running turns. Returns counts by kind."""
+        return await self.admin.erase_user(user_id, dry_run=dry_run)
 
 
 class MemoryStorage(Slots):

@@ -20,6 +20,7 @@ from redstore.wire import Script, Wire
 _SAVE = Script("sessions/save")
 _APPEND = Script("sessions/append")
 _POP = Script("sessions/pop")
+_CLEAR = Script("sessions/clear")
 _DELETE = Script("sessions/delete")
 _CLEAR_AGENT = Script("sessions/clear_agent")
 _SET_TOKEN = Script("sessions/set_token")
@@ -145,6 +146,10 @@ class Sessions:
             if int(await self._wire.run(_POP, name, self._ttl, digest)):
                 return stretch.messages[0]
         return None
+
+    async def clear_messages(self, id: Key) -> None:
+        """Remove all messages. The session's owners, metadata and token stay."""
+        await self._wire.run(_CLEAR, encode_id(id), self._ttl)
 
     async def list_session_ids(self, agent_id: str) -> list[str]:
         """The ids of all an agent's sessions, the latest created first."""
