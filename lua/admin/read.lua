@@ -1,0 +1,48 @@
+#!lua flags=no-writes
+-- Read records of one kind, as many as fit a reply.
+-- ARGV: kind, shape, the part and the cursor at which the first record goes on, then ids.
+-- Returns, for a leading share of the ids, the name of a damaged key or else: user, expiry, stamp,
+-- the part and the cursor to go on at (0 if it is whole), then the content of each part.
+local base = require("lib/base")
+local parts = require("admin/parts")
+local kind, shape = require("admin/kinds").of[ARGV[1]], parts.parse(ARGV[2])
+local BYTES = 500000
+local paged, total = kind.stamp ~= nil, 0
+
+local function read(id, first, cursor)
+  local expires = parts.expiry(base.key(ARGV[1], id))
+  local record = { kind.owner(id) or "", expires or 0, paged and kind.stamp(id) or "", 0, "" }
+  local limit = total + BYTES
+  for part = first, #shape do
+    local key, content = base.key(shape[part][1], id), nil
+    while cursor and (total < limit or not paged) do
+      local items
+      items, cursor = parts.read(key, shape[part][2], cursor, paged)
+      for i = 1, #items do total = total + #items[i] + 8 end
+      if content then
+        for i = 1, #items do content[#content + 1] = items[i] end
+      else
+        content = items
+      end
+    end
+    record[#record + 1] = content or {}
+    if cursor then
+      record[4], record[5] = part, cursor
+      break
+    end
+    cursor = "0"
+  end
+  return record
+end
+
+local found = {}
+for i = 5, #ARGV do
+  if total >= BYTES then break end
+  local sound, record = pcall(read, ARGV[i], tonumber(ARGV[3]), ARGV[4])
+  if not sound then
+    local text = tostring(type(record) == "table" and record.err or record)
+    record = text:match("REDSTORE DAMAGED (.*) REDSTORE") or error(record, 0)
+  end
+  found[#found + 1] = record
+end
+return found

@@ -1,0 +1,13 @@
+#!lua
+-- Add a page to one part of a record that is too large for a single script. Until admin/write moves
+-- it into place it is `staging:<name>`, which expires if the import dies.
+-- ARGV: name, type, then the content.
+local base = require("lib/base")
+local KEEP_MILLIS = 600000
+
+return require("lib/receipt").once(function()
+  local key, items = base.key("staging", ARGV[1]), {}
+  for i = 3, #ARGV do items[i - 2] = ARGV[i] end
+  require("admin/parts").write(key, ARGV[2], items)
+  redis.call("PEXPIREAT", key, base.millis() + KEEP_MILLIS)
+end)

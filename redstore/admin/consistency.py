@@ -1,0 +1,121 @@
+"""Checks that every record can be read and that the indexes match them, and mends the indexes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from redstore.admin import kinds
+from redstore.admin.health import Check
+from redstore.admin.reading import read_records
+from redstore.admin.record import Kind, Record
+from redstore.admin.transfer import Progress
+from redstore.admin.writing import Writer
+from redstore.errors import CorruptDataError
+from redstore.keys import show
+from redstore.wire import Script, Wire
+from redstore.wire.scripts import Argument
+
+_CHECK = Script("admin/check")
+_REPAIR = Script("admin/repair")
+_EXAMPLES = 3
+_STEP = 250
+
+
+@dataclass
+class _Faults:
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, *found: str) -> None:
+        self.count += len(found)
+        self.examples = list(dict.fromkeys([*self.examples, *found]))[:_EXAMPLES]
+
+
+class Audit:
+    """One pass over a namespace. It is safe beside running workers: each script decides anew."""
+
+    def __init__(self, wire: Wire, *, repair: bool) -> None:
+        self._wire = wire
+        self._repair = repair
+        self._records = self._keys = 0
+        self._indexes, self._damaged, self._strays = _Faults(), _Faults(), _Faults()
+
+    async def run(self, progress: Progress | None) -> list[Check]:
+        async for page in kinds.scan(self._wire):
+            self._strays.add(*map(show, page.pop(kinds.STRAY, ())))
+            for (partition, name), ids in page.items():
+                self._keys += len(ids)
+                for start in range(0, len(ids), _STEP):
+                    try:
+                        await self._check(partition, name, ids[start : start + _STEP])
+                    except CorruptDataError as error:
+                        self._damaged.add(str(error))
+            if progress:
+                progress("Checking keys", self._keys, None)
+        return list(self._findings())
+
+    async def _look(self, partition: int, *arguments: Argument) -> tuple[bytes, list[bytes]]:
+        script = _REPAIR if self._repair else _CHECK
+        cursor, *faults = await self._wire.run_in(partition, script, *arguments)
+        self._indexes.add(*map(show, faults))
+        return cursor, faults
+
+    async def _check(self, partition: int, name: str, ids: list[bytes]) -> None:
+        if name in kinds.MAINS:
+            await self._check_records(partition, kinds.MAINS[name], ids)
+        elif name in kinds.PARTS:
+            await self._look(partition, "orphans", kinds.PARTS[name].name, name, *ids)
+        elif name == "token":
+            await self._look(partition, "tokens", *ids)
+        elif name in kinds.CHECKED_INDEXES:
+            for id in ids:
+                cursor = None
+                while cursor != b"0":
+                    arguments = "index", kinds.key_kind(name), id, cursor or b"0"
+                    cursor, _ = await self._look(partition, *arguments)
+
+    async def _check_records(self, partition: int, kind: Kind, ids: list[bytes]) -> None:
+        _, torn = await self._look(partition, "torn", kind.name, *ids)
+        sound = []
+        async for record in read_records(self._wire, partition, kind, ids):
+            self._records += 1
+            if not isinstance(record, Record):
+                self._damaged.add(str(record))
+                continue
+            is_torn = (
+                torn and self._wire.layout.key(partition, kind.main.encode(), record.id) in torn
+            )
+            if is_torn and not self._repair:
+                continue
+            try:
+                record.view()
+            except CorruptDataError as error:
+                self._damaged.add(str(error))
+                continue
+            sound.append(record.id)
+            if is_torn and kind.derive:
+                await self._rewrite(record)
+        await self._look(partition, "records", kind.name, *sound)
+
+    async def _rewrite(self, record: Record) -> None:
+        writer = Writer(self._wire, "", b"=" + record.parts[record.kind.name][b"revision"])
+        await writer.add(record)
+        await writer.finish()
+        if writer.outcome.kept:
+            self._damaged.add(f"{show(record.key)} changed during its repair. Run it again.")
+
+    def _findings(self) -> Iterator[Check]:
+        indexes, damaged, strays = self._indexes, self._damaged, self._strays
+        where = f"{indexes.count:,}, such as at {', '.join(indexes.examples)}"
+        if not indexes.count:
+            yield Check("indexes", "ok", "they match the records")
+        elif self._repair:
+            yield Check("indexes", "ok", f"faults repaired: {where}")
+        else:
+            yield Check("indexes", "fail", f"faults: {where}", "Run `redstore doctor --repair`.")
+        if damaged.count:
+            yield Check("records", "fail", f"{damaged.count:,} damaged", " ".join(damaged.examples))
+        else:
+            yield Check("records", "ok", f"{self._records:,} read, none damaged")
+        if strays.count:
+            detail = f"{strays.count:,} of no known kind or partition: {', '.join(strays.examples)}"
+            yield Check("keys", "fail", detail, "Use the release that wrote them, or delete them.")

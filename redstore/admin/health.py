@@ -1,0 +1,173 @@
+"""Checks each primary for what loses data or slows a turn, and names the remedy."""
+
+import statistics
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from redstore import codec
+from redstore.admin.places import server_name
+from redstore.errors import ConfigurationError
+from redstore.limits import MIB
+from redstore.wire import Script, Wire
+from redstore.wire.checks import parse_info
+
+Status: TypeAlias = Literal["ok", "warn", "fail"]
+Verdict: TypeAlias = tuple[Status, str, str]
+
+_PERMISSIONS = Script("admin/permissions")
+# Each command with arguments that it would take. K stands for a key, and C for a channel.
+_COMMANDS = [
+    *("INFO", "TIME", "SCAN 0", "EVAL x 1 K", "PUBLISH C x", "SUBSCRIBE C", "MEMORY USAGE K"),
+    *("RENAME K K", "LMOVE K K LEFT RIGHT", "ZUNIONSTORE K 1 K", "XADD K * x x"),
+    *(
+        f"{name} K{' 0' * more}"
+        for more, names in enumerate(
+            (
+                "DEL EXISTS GET HGETALL HKEYS HLEN LLEN LPOP PERSIST PTTL SMEMBERS UNLINK XLEN "
+                "ZCARD ZRANDMEMBER",
+                "HDEL HEXISTS HGET HMGET HSCAN LINDEX PEXPIRE PEXPIREAT RPUSH SADD SET SISMEMBER "
+                "SREM ZREM ZSCAN ZSCORE",
+                "HINCRBY HSET HSETNX LRANGE LTRIM XRANGE ZADD ZCOUNT ZLEXCOUNT ZRANGE ZRANGEBYLEX "
+                "ZREMRANGEBYRANK ZREVRANGEBYLEX",
+            )
+        )
+        for name in names.split()
+    ),
+]
+# What goes on working without these is only slower, or is an operator's tool.
+_OPTIONAL = {"info", "publish", "subscribe", "scan", "memory|usage", "lmove", "zunionstore"}
+_PINGS = 20
+_SLOW_MILLIS = 5
+_FULL = 0.9
+_LAG_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    """One finding. "fail" is a fault, and "warn" a risk that you may have chosen."""
+
+    name: str
+    status: Status
+    detail: str
+    remedy: str = ""
+    server: str | None = None
+
+
+def _version(info: dict[str, str]) -> Verdict:
+    if "valkey_version" in info:
+        return "ok", f"Valkey {info['valkey_version']}", ""
+    return "ok", f"Redis {info['redis_version']}", ""
+
+
+def _eviction(info: dict[str, str]) -> Verdict:
+    policy, limit = info.get("maxmemory_policy", "noeviction"), int(info.get("maxmemory", 0))
+    used, evicted = int(info.get("used_memory", 0)), int(info.get("evicted_keys", 0))
+    detail = f"{policy}, {used / MIB:,.0f} MiB used" + (
+        f" of {limit / MIB:,.0f}" if limit else ", no limit"
+    )
+    detail += f", {evicted:,} keys evicted" if evicted else ""
+    remedy = "Set maxmemory-policy to noeviction."
+    if limit and policy.startswith("allkeys"):
+        return "fail", f"{detail}: a full server drops conversations", remedy
+    if limit and policy != "noeviction":
+        return "warn", f"{detail}: a full server drops leases and records with a TTL", remedy
+    if limit and used > _FULL * limit:
+        status: Status = "fail" if used >= limit else "warn"
+        return status, f"{detail}: a full server takes no writes", "Raise maxmemory, or set TTLs."
+    return "ok", detail, ""
+
+
+def _persistence(info: dict[str, str], config: dict[str, str]) -> Verdict:
+    if "err" in (info.get("rdb_last_bgsave_status"), info.get("aof_last_write_status")):
+        return (
+            "fail",
+            "the last write to disk failed",
+            "Free disk space, and read the server's log.",
+        )
+    if info.get("aof_enabled") != "1":
+        loss = "everything" if config.get("save") == "" else "all since the last snapshot"
+        return "warn", f"no append-only file: a restart loses {loss}", "Set appendonly to yes."
+    if config.get("appendfsync") == "no":
+        detail = "append-only file, never synced: a power cut loses the last writes"
+        return "warn", detail, "Set appendfsync to everysec."
+    synced = f", synced {config['appendfsync']}" if "appendfsync" in config else ""
+    return "ok", f"append-only file{synced}", ""
+
+
+def _replication(info: dict[str, str]) -> Verdict:
+    replicas = [
+        dict(pair.partition("=")[::2] for pair in value.split(","))
+        for name, value in info.items()
+        if name.removeprefix("slave").isdigit()
+    ]
+    if not replicas:
+        return "warn", "no replica can take over", "Add one, under Sentinel or in a Cluster."
+    behind = sum(
+        each.get("state") != "online" or int(each.get("lag", 0)) > _LAG_SECONDS for each in replicas
+    )
+    if behind:
+        detail = f"{behind} of {len(replicas)} replicas are behind: a failover loses writes"
+        return "warn", detail, "Check their link and load, and open the store with replicas=1."
+    return "ok", f"{len(replicas)} in step", ""
+
+
+async def _acl(wire: Wire, partition: int) -> Verdict:
+    user = wire.settings.address.options.get("username") or "default"
+    scope = f"~{wire.layout.pattern.decode()} &{wire.layout.channel(b'*').decode()}"
+    try:
+        denied = await wire.run_in(partition, _PERMISSIONS, *_COMMANDS)
+    except ConfigurationError:
+        remedy = f"ACL SETUSER {user} +eval +evalsha {scope}"
+        return "fail", f"user {user} may not run scripts on this namespace", remedy
+    names = [each.decode().replace("MEMORY ", "MEMORY|").split()[0].lower() for each in denied]
+    if not names:
+        return "ok", f"user {user} may run every command that redstore uses", ""
+    status: Status = "warn" if _OPTIONAL.issuperset(names) else "fail"
+    remedy = f"ACL SETUSER {user} {' '.join('+' + name for name in names)} {scope}"
+    return status, f"user {user} may not run {', '.join(names)}", remedy
+
+
+async def _latency(wire: Wire, partition: int) -> Verdict:
+    times = []
+    for _ in range(_PINGS):
+        started = time.perf_counter()
+        await wire.read(partition, "EXISTS", wire.layout.gates[partition])
+        times.append((time.perf_counter() - started) * 1000)
+    usual = statistics.median(times)
+    detail = f"{usual:.2f} ms a round trip from here, {max(times):.2f} ms at worst"
+    if usual > _SLOW_MILLIS:
+        return "warn", f"{detail}; a turn takes two", "Run workers near Redis; see SLOWLOG GET."
+    return "ok", detail, ""
+
+
+async def _config(wire: Wire, partition: int) -> dict[str, str]:
+    try:
+        found = await wire.read(partition, "CONFIG", "GET", "save", "appendfsync")
+    except ConfigurationError:  # Managed services remove it, and INFO tells nearly as much.
+        return {}
+    return {name.decode(): value.decode() for name, value in codec.pairs(found).items()}
+
+
+async def check_servers(wire: Wire) -> AsyncIterator[Check]:
+    if wire.settings.memory:
+        detail = "memory:// keeps nothing past this process"
+        yield Check("persistence", "warn", detail, "Use a redis:// URL.", "memory://")
+        return
+    for partition, *_ in await wire.servers():
+        verdicts: dict[str, Verdict] = {}
+        try:
+            info = parse_info(await wire.read(partition, "INFO"))
+        except ConfigurationError:
+            detail = "INFO is refused, so eviction, persistence and replication are unchecked"
+            verdicts["version"] = "warn", detail, "Grant +info."
+        else:
+            verdicts["version"] = _version(info)
+            verdicts["eviction"] = _eviction(info)
+            verdicts["persistence"] = _persistence(info, await _config(wire, partition))
+            verdicts["replication"] = _replication(info)
+        verdicts["acl"] = await _acl(wire, partition)
+        verdicts["latency"] = await _latency(wire, partition)
+        for name, verdict in verdicts.items():
+            yield Check(name, *verdict, server_name(wire, partition))

@@ -1,0 +1,206 @@
+"""The lines of an export: a header, one record a line, and an end that counts them."""
+
+import io
+import os
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, BinaryIO
+
+from pydantic_core import from_json, to_json
+
+from redstore import codec
+from redstore.admin.kinds import RECORDS
+from redstore.admin.record import Record, Type
+from redstore.errors import CorruptDataError, InvalidValueError, RedstoreError
+from redstore.keys import FORMAT, show
+from redstore.limits import ID_BYTES
+from redstore.sessions.messages import Message, pack, unpack
+
+_OWN = {"kind", "id", "user", "expires"}
+_EXTRAS = ("name", "tool_call_id", "tool_calls", "metadata")
+_SCORE = re.compile(rb"-?\d{1,20}(\.\d+)?(e[+-]?\d{1,2})?")
+_LAST_MILLISECOND = 2**53 // 1000
+_HEADER_CHARACTERS = 10_000
+
+
+def dump_header(namespace: str) -> bytes:
+    header = {"redstore": "export", "format": FORMAT, "id": os.urandom(8).hex()}
+    return to_json(header | {"namespace": namespace, "created_at": datetime.now(UTC)}) + b"\n"
+
+
+def dump_end(records: int) -> bytes:
+    return b'{"redstore":"end","records":%d}\n' % records
+
+
+def _dump_bytes(value: bytes) -> Any:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return {"base64": b64encode(value).decode()}
+
+
+def _load_bytes(value: Any) -> bytes:
+    return value.encode() if type(value) is str else b64decode(value["base64"], validate=True)
+
+
+def _dump_message(packed: bytes, message: Message) -> Any:
+    """A message as readable JSON, unless it holds bytes."""
+    fields = {"role": message.role, "content": message.content, "id": message.id}
+    fields |= {name: value for name in _EXTRAS if (value := getattr(message, name)) not in ([], {})}
+    for name in ("name", "tool_call_id"):
+        if fields[name] is None:
+            del fields[name]
+    try:
+        return codec.plain(fields, "") | {"created_at": message.created_at}
+    except RedstoreError:
+        return {"base64": b64encode(packed).decode()}
+
+
+def _load_message(fields: Any) -> bytes:
+    if "base64" in fields:
+        return _load_bytes(fields)
+    created_at, id = datetime.fromisoformat(fields.pop("created_at")), fields.pop("id")
+    return pack(Message(id=id, created_at=created_at, **fields))
+
+
+def _dump_part(name: str, type_: Type, content: Any) -> Any:
+    if name == "history":
+        return list(map(_dump_message, content, unpack(b"".join(content), len(content), b"")))
+    if type_ == "string":
+        return _dump_bytes(content[0])
+    if type_ == "list":
+        return list(map(_dump_bytes, content))
+    try:
+        return {field.decode(): _dump_bytes(value) for field, value in content.items()}
+    except UnicodeDecodeError:
+        return [[_dump_bytes(field), _dump_bytes(value)] for field, value in content.items()]
+
+
+def _load_part(name: str, type_: Type, content: Any) -> Any:
+    if type_ == "string":
+        return [_load_bytes(content)]
+    if type_ == "list":
+        if type(content) is not list:
+            raise TypeError
+        return list(map(_load_message if name == "history" else _load_bytes, content))
+    if type(content) is dict:
+        found = {
+            field.encode(): value.encode() if type(value) is str else _load_bytes(value)
+            for field, value in content.items()
+        }
+    else:
+        found = {_load_bytes(field): _load_bytes(value) for field, value in content}
+    if type_ == "zset" and not all(map(_SCORE.fullmatch, found.values())):
+        raise ValueError
+    return found
+
+
+def dump_record(record: Record) -> bytes:
+    line: dict[str, Any] = {"kind": record.kind.name, "id": record.id}
+    if record.user:
+        line["user"] = record.user
+    if record.expires:
+        line["expires"] = record.expires
+    for name, type_ in record.kind.parts.items():
+        line[name] = _dump_part(name, type_, record.parts[name])
+    return to_json(line) + b"\n"
+
+
+def _load_record(line: dict[str, Any], *, check: bool) -> Record:
+    kind = RECORDS.get(line["kind"])
+    if kind is None:
+        raise _Fault(f"has a kind of record, {_quote(line['kind'])}, that this release lacks")
+    parts = {name: _load_part(name, type_, line[name]) for name, type_ in kind.parts.items()}
+    user, expires = line.get("user", "").encode(), line.get("expires", 0)
+    record = Record(kind, line["id"].encode(), user, expires, parts)
+    if not check:
+        return record
+    if unknown := line.keys() - _OWN - parts.keys():
+        raise _Fault(f"has a field, {_quote(min(unknown))}, that this release lacks")
+    first = parts[kind.name]
+    kind.bucket(record.id)
+    if not (
+        parts[kind.main]
+        and 0 < len(record.id) <= 8 * ID_BYTES
+        and type(expires) is int
+        and 0 <= expires <= _LAST_MILLISECOND
+        and (kind.parts[kind.name] != "hash" or first.get(b"user", b"") == user)
+    ):
+        raise ValueError
+    record.view()
+    return record
+
+
+def _quote(name: object) -> str:
+    return f"`{show(str(name)[:40].encode())}`"
+
+
+class _Fault(Exception):
+    """What is wrong with a line, as the rest of a sentence."""
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        line = from_json(text.encode(), allow_inf_nan=False)
+    except UnicodeEncodeError:
+        raise _Fault("is not UTF-8 text. Unpack the file, or save it as UTF-8") from None
+    except ValueError:
+        cut = "" if text.endswith("\n") else ", and ends in the middle: the file is cut off"
+        raise _Fault(f"is not JSON{cut}") from None
+    if type(line) is not dict:
+        raise _Fault("is not a JSON object")
+    return line
+
+
+class Reader:
+    """Reads an export from its start, as often as asked. A fault names its line."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._start = file.tell()
+        self.export_id = ""
+
+    def records(self, *, check: bool) -> Iterator[Record]:
+        self._file.seek(self._start)
+        text = io.TextIOWrapper(self._file, encoding="utf-8-sig", errors="surrogateescape")
+        number = count = 0
+        header, end = True, None
+        try:
+            while raw := text.readline(_HEADER_CHARACTERS if header else -1):
+                number += 1
+                if raw.isspace():
+                    continue
+                if end is not None:
+                    raise _Fault("comes after the end of the export. Import each file by itself")
+                line = _parse(raw)
+                if header:
+                    header = False
+                    self._read_header(line)
+                elif "redstore" in line:
+                    end = line["records"]
+                    if end != count:
+                        raise _Fault(f"counts {end:,} records, but {count:,} come before it")
+                else:
+                    count += 1
+                    yield _load_record(line, check=check)
+        except _Fault as fault:
+            raise InvalidValueError(f"Line {number} {fault}.") from None
+        except (LookupError, ValueError, TypeError, AttributeError, CorruptDataError):
+            raise InvalidValueError(
+                f"Line {number} lacks a field, or has one that cannot be read."
+            ) from None
+        finally:
+            text.detach()
+        if header:
+            raise InvalidValueError("The file is empty.")
+        if end is None:
+            raise InvalidValueError(f"The file is cut off after line {number}: it has no end line.")
+
+    def _read_header(self, line: dict[str, Any]) -> None:
+        if line.get("redstore") != "export":
+            raise _Fault("is not the header that `redstore export` writes")
+        if line["format"] != FORMAT:
+            raise _Fault(f"names format {_quote(line['format'])}. Use a release that knows it")
+        self.export_id = str(line["id"])

@@ -1,0 +1,82 @@
+"""A long-term memory as a record. docs/memory.md describes its keys."""
+
+import re
+from collections import Counter
+from typing import Any
+from urllib.parse import unquote
+
+from redstore import codec
+from redstore.admin.record import Record
+from redstore.errors import CorruptDataError
+from redstore.keys import show
+from redstore.memory import records
+from redstore.wire import Script, Wire
+
+_CHANGES = Script("admin/memory_changes")
+# The fields of an entry's state that its indexes are made of. See lua/memory/record.lua.
+_STATE = re.compile(rb"\n([a-z])[a-z]* (\d+) ([0-9a-f]{24}) (\S+)(?: \S+){9} (.*)", re.DOTALL)
+
+
+def owners(id: bytes) -> tuple[str | None, str | None]:
+    """The user and the scope in a memory's id."""
+    user, _, scope = id.decode().partition("scope=")
+    return unquote(user.removesuffix(":")) or None, unquote(scope) or None
+
+
+def _state(raw: bytes) -> tuple[bytes, ...]:
+    if found := _STATE.match(raw, raw.index(b"\n")):
+        return found.groups()
+    raise ValueError
+
+
+def view(record: Record) -> dict[str, Any]:
+    head, entries = record.parts["memory"], record.parts["memory-entries"]
+    embedder = head[b"embedder"].decode()
+    int(head[b"dimensions"]), int(head[b"arrivals"]), list(map(_state, entries.values()))
+    if entries.keys() != record.parts["memory-rows"].keys():
+        raise CorruptDataError(f"{show(record.key)} has lost vectors. Call its reindex().")
+    user, scope = owners(record.id)
+    loaded = [records.load(id, raw, record.key).entry for id, raw in entries.items()]
+    loaded.sort(key=lambda entry: entry.created_at)
+    return {"user_id": user, "scope": scope, "embedder": embedder or None, "entries": loaded}
+
+
+def derive(record: Record) -> dict[str, Any]:
+    """The lists and digests that lua/memory/shelf.lua keeps for these entries."""
+    order: list[bytes] = []
+    digests: Counter[bytes] = Counter()
+    for id, raw in record.parts["memory-entries"].items():
+        tier, weight, place, digest, later = _state(raw)
+        order += place + id, tier + weight + place[-8:] + id
+        if later:
+            order.append(b"l%d:%b%b" % (len(later), later, id))
+        if digest != records.NONE:
+            digests[digest] += 1
+    return {
+        "memory-order": dict.fromkeys(order, b"0"),
+        "memory-digests": {digest: b"%d" % count for digest, count in digests.items()},
+    }
+
+
+async def settle(wire: Wire, record: Record) -> bool:
+    """Take in what was written since the head was read, so that a busy memory can be copied."""
+    parts = record.parts
+    head = parts["memory"]
+    position, revision = head.get(b"position", b"0"), head.get(b"revision", b"")
+    latest = await wire.read(wire.layout.partition(record.id), "HGET", record.key, "revision")
+    while revision != (latest or b""):
+        reply = await wire.run(_CHANGES, record.id, position, revision)
+        if reply is None:
+            return False
+        flat, position, revision, *changes = reply
+        parts["memory"] = codec.pairs(flat)
+        latest = parts["memory"].get(b"revision")
+        for id, entry, row in zip(changes[::3], changes[1::3], changes[2::3], strict=True):
+            # Deriving an entry also marks its sources, which the log does not name.
+            if entry and _state(entry)[3] == records.NONE:
+                return False
+            for name, value in (("memory-entries", entry), ("memory-rows", row)):
+                parts[name].pop(id, None)
+                if value:
+                    parts[name][id] = value
+    return bool(parts["memory"].get(b"epoch") == head.get(b"epoch"))

@@ -1,0 +1,43 @@
+"""Where a partition's server is, and how redis-cli reaches its keys."""
+
+import shlex
+from typing import Any
+
+from redstore.wire import Wire
+
+
+def _connection(wire: Wire, partition: int) -> dict[str, Any]:
+    pool = wire.link().server(partition).pool
+    found = dict(pool.connection_kwargs)
+    if primary := getattr(pool, "master_address", None):
+        found["host"], found["port"] = primary
+    return found
+
+
+def server_name(wire: Wire, partition: int) -> str:
+    """The address of the primary that last answered for a partition."""
+    if wire.settings.memory:
+        return "memory://"
+    found = _connection(wire, partition)
+    return str(found.get("path") or f"{found['host']}:{found['port']}")
+
+
+def redis_cli(wire: Wire, partition: int, command: str, key: bytes, *rest: str) -> str:
+    """A shell command that reads a key. It leaves the password to REDISCLI_AUTH."""
+    address, words = wire.settings.address, ["redis-cli"]
+    found = {} if wire.settings.memory else _connection(wire, partition)
+    if found.get("path"):
+        words += "-s", found["path"]
+    elif found:
+        words += "-h", found["host"], "-p", str(found["port"])
+    for option, name in (("-n", "db"), ("--user", "username"), ("--cacert", "ssl_ca_certs")):
+        if value := address.options.get(name):
+            words += option, str(value)
+    words += ["--tls"] * bool(address.options.get("ssl")) + ["-c"] * (address.kind == "cluster")
+    name = key.decode()
+    if not name.isprintable():
+        words.append("--quoted-input")
+        name = (
+            '"' + "".join(chr(b) if 34 < b < 127 and b != 92 else f"\\x{b:02x}" for b in key) + '"'
+        )
+    return shlex.join([*words, command, name, *rest])

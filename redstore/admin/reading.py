@@ -1,0 +1,92 @@
+"""Reads records, each as it was at one moment, in replies of bounded size."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from redstore import codec
+from redstore.admin.record import Kind, Record
+from redstore.errors import ConflictError, CorruptDataError
+from redstore.keys import show
+from redstore.wire import Script, Wire
+
+_READ = Script("admin/read")
+# The fields of a record in the reply of lua/admin/read.lua.
+_USER, _EXPIRES, _STAMP, _PART, _CURSOR, _CONTENT = range(6)
+_STEP = 500
+_ATTEMPTS = 30
+_PAUSE_SECONDS = 0.02
+
+
+def _record(kind: Kind, prefix: bytes, id: bytes, reply: Any) -> Record | CorruptDataError:
+    if type(reply) is bytes:
+        return codec.corrupt(reply, "has the wrong type")
+    parts = {
+        part: codec.pairs(content) if type_ in ("hash", "zset") else content
+        for (part, type_), content in zip(kind.parts.items(), reply[_CONTENT:], strict=True)
+    }
+    return Record(kind, id, reply[_USER], reply[_EXPIRES], parts, prefix)
+
+
+def _is_partial(reply: Any) -> bool:
+    return type(reply) is list and reply[_PART] > 0
+
+
+async def read_records(
+    wire: Wire, partition: int, kind: Kind, ids: list[bytes]
+) -> AsyncIterator[Record | CorruptDataError]:
+    """The records that exist. One with a key of the wrong type comes as its error."""
+    prefix = wire.layout.prefixes[partition]
+    done = 0
+    while done < len(ids):
+        step = ids[done : done + _STEP]
+        replies = await wire.run_in(partition, _READ, kind.name, kind.read_shape, 1, 0, *step)
+        done += len(replies)
+        for id, reply in zip(step, replies, strict=False):
+            if _is_partial(reply):
+                record = await _read_pages(wire, partition, kind, id, reply)
+            else:
+                record = _record(kind, prefix, id, reply)
+            if not isinstance(record, Record) or record.parts[kind.main]:
+                yield record
+
+
+async def _read_pages(
+    wire: Wire, partition: int, kind: Kind, id: bytes, whole: Any
+) -> Record | CorruptDataError:
+    """Go on from the first page of a record, and start again if the pages do not fit."""
+    prefix = wire.layout.prefixes[partition]
+
+    async def read(part: int, cursor: bytes) -> Any:
+        arguments = kind.name, kind.read_shape, part, cursor, id
+        return (await wire.run_in(partition, _READ, *arguments))[0]
+
+    for attempt in range(_ATTEMPTS):
+        if not _is_partial(whole):
+            return _record(kind, prefix, id, whole)
+        while whole[_PART]:
+            page = await read(whole[_PART], whole[_CURSOR])
+            if type(page) is bytes or page[_STAMP] != whole[_STAMP]:
+                break
+            whole[-1] += page[_CONTENT]
+            whole += page[_CONTENT + 1 :]
+            whole[_PART], whole[_CURSOR] = page[_PART], page[_CURSOR]
+        else:
+            record = _record(kind, prefix, id, whole)
+            assert isinstance(record, Record)
+            if not kind.settle or await kind.settle(wire, record):
+                return record
+        await asyncio.sleep(_PAUSE_SECONDS * attempt)
+        whole = await read(1, b"0")
+    key = wire.layout.key(partition, kind.name.encode(), id)
+    raise ConflictError(f"{show(key)} kept changing while it was read. Try again when it is quiet.")
+
+
+async def read_sound(
+    wire: Wire, partition: int, kind: Kind, ids: list[bytes]
+) -> AsyncIterator[Record]:
+    """Like `read_records`, but a key of the wrong type raises."""
+    async for record in read_records(wire, partition, kind, ids):
+        if isinstance(record, CorruptDataError):
+            raise record
+        yield record

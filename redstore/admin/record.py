@@ -1,0 +1,81 @@
+"""A record: the keys that one script writes together, as Redis holds them."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from redstore import codec
+from redstore.keys import bucket_of
+from redstore.wire import Wire
+
+Type: TypeAlias = Literal["hash", "zset", "list", "string"]
+
+
+def _shape(parts: dict[str, Type]) -> str:
+    return " ".join(f"{name} {type_}" for name, type_ in parts.items())
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A kind of record. `parts` are the kinds of key that an export holds; the first names it."""
+
+    plural: str
+    parts: dict[str, Type]
+    # The record in plain values. It raises on whatever the library could not read.
+    view: Callable[["Record"], dict[str, Any]]
+    bucket: Callable[[bytes], int] = bucket_of
+    # Whether it is work: something that is gone once it is done.
+    work: bool = False
+    # Makes the pages of a large record fit together. False means that it must be read again.
+    settle: Callable[[Wire, "Record"], Awaitable[bool]] | None = None
+    # The part without which it does not exist, if that is not the first.
+    core: str = ""
+    # Keys of its own that `derive` works out from the parts, and keys that a copy does without.
+    derived: dict[str, Type] = field(default_factory=dict)
+    derive: Callable[["Record"], dict[str, Any]] | None = None
+    spare: tuple[str, ...] = ()
+
+    @cached_property
+    def name(self) -> str:
+        return next(iter(self.parts))
+
+    @cached_property
+    def main(self) -> str:
+        return self.core or self.name
+
+    @cached_property
+    def written(self) -> dict[str, Type]:
+        return self.parts | self.derived
+
+    @cached_property
+    def read_shape(self) -> str:
+        """The parts as lua/admin/parts.lua takes them."""
+        return _shape(self.parts)
+
+    @cached_property
+    def write_shape(self) -> str:
+        return _shape(self.written)
+
+
+@dataclass(slots=True)
+class Record:
+    """`parts` has a dict for a hash or a sorted set, and a list for a list or a string."""
+
+    kind: Kind
+    id: bytes
+    user: bytes
+    expires: int
+    parts: dict[str, Any]
+    prefix: bytes = b""
+
+    @property
+    def key(self) -> bytes:
+        return b"%b%b:%b" % (self.prefix, self.kind.name.encode(), self.id)
+
+    def view(self) -> dict[str, Any]:
+        """The record in plain values. Raises CorruptDataError if it is damaged."""
+        try:
+            return self.kind.view(self)
+        except (LookupError, ValueError, TypeError, OverflowError):
+            raise codec.corrupt(self.key, "lacks a field, or has one that cannot be read") from None

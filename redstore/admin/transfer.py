@@ -1,0 +1,114 @@
+"""Copies a namespace to a file, and a file into a namespace of any layout."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from redstore.admin import kinds, lines
+from redstore.admin.reading import read_sound
+from redstore.admin.writing import Imported, Writer
+from redstore.errors import ConfigurationError, InvalidValueError
+from redstore.keys import show
+from redstore.wire import Wire
+
+File: TypeAlias = str | os.PathLike[str] | BinaryIO
+# Called now and then with the name of a step, how many things it has done, and of how many.
+Progress: TypeAlias = Callable[[str, int, int | None], object]
+
+_STEP = 1000
+
+
+@contextmanager
+def _creating(file: File) -> Iterator[BinaryIO]:
+    """Open a file that only its owner can read, and that appears only once it is whole."""
+    if not isinstance(file, (str, os.PathLike)):
+        yield file
+        file.flush()
+        return
+    if os.path.exists(file) and not os.path.isfile(file):
+        with open(file, "wb") as device:
+            yield device
+        return
+    path = Path(file).resolve()
+    descriptor, draft = tempfile.mkstemp(".part", path.name[:100] + ".", path.parent)
+    try:
+        with open(descriptor, "wb") as output:
+            yield output
+            output.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
+
+
+@contextmanager
+def _rereadable(file: File) -> Iterator[BinaryIO]:
+    if isinstance(file, (str, os.PathLike)):
+        with open(file, "rb") as opened, _rereadable(opened) as source:
+            yield source
+    elif file.seekable():
+        yield file
+    else:
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield copy
+
+
+async def export_file(wire: Wire, file: File, progress: Progress | None) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    with _creating(file) as output:
+        output.write(lines.dump_header(wire.layout.namespace))
+        async for page in kinds.scan(wire):
+            if kinds.STRAY in page:
+                raise ConfigurationError(
+                    f"{show(page[kinds.STRAY][0])} is no key that this release knows, so an export "
+                    "would lack it. Use the release that wrote it, or delete it."
+                )
+            for (partition, name), ids in page.items():
+                if kind := kinds.MAINS.get(name):
+                    async for record in read_sound(wire, partition, kind, ids):
+                        record.view()  # What is damaged would make the file unfit to import.
+                        output.write(lines.dump_record(record))
+                        counts[kind.plural] += 1
+            if progress:
+                progress("Exporting", counts.total(), None)
+        output.write(lines.dump_end(counts.total()))
+    return {kind.plural: counts[kind.plural] for kind in kinds.RECORDS.values()}
+
+
+async def import_file(
+    wire: Wire, file: File, *, overwrite: bool, dry_run: bool, progress: Progress | None
+) -> Imported:
+    with _rereadable(file) as source:
+        reader = lines.Reader(source)
+        total = 0
+        found: Counter[str] = Counter()
+        try:
+            for total, record in enumerate(reader.records(check=True), 1):
+                found[record.kind.plural] += 1
+                if total % _STEP == 0:
+                    await asyncio.sleep(0)
+                    if progress:
+                        progress("Checking", total, None)
+        except InvalidValueError as error:
+            raise InvalidValueError(f"{error} Nothing was imported.") from None
+        if dry_run:
+            return Imported(found)
+        writer = Writer(wire, reader.export_id, b"1" if overwrite else b"0")
+        try:
+            for done, record in enumerate(reader.records(check=False), 1):
+                await writer.add(record)
+                if progress and done % _STEP == 0:
+                    progress("Importing", done, total)
+            await writer.finish()
+        finally:
+            writer.cancel()
+        return writer.outcome

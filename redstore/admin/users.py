@@ -1,0 +1,113 @@
+"""Finds, exports and erases what one user owns, at a cost that follows that user's data."""
+
+import asyncio
+from collections import Counter, defaultdict
+from hashlib import sha1
+from typing import Any, TypeAlias
+
+from pydantic_core import to_jsonable_python
+
+from redstore import codec
+from redstore.actors.letters import DEDUPLICATION_MILLIS
+from redstore.actors.outbox import load_entry
+from redstore.admin.kinds import RECORDS
+from redstore.admin.reading import read_sound
+from redstore.errors import ConfigurationError
+from redstore.keys import show
+from redstore.wire import Script, Wire
+
+# What each record holds, by its partition, kind and id.
+Holdings: TypeAlias = dict[tuple[int, str, bytes], dict[bytes, Any]]
+
+_OWNED = Script("admin/owned")
+_ERASE = Script("admin/erase")
+_INTERCEPT = Script("admin/intercept")
+_READ_OUTBOX = Script("actors/read_outbox")
+_RELAYED = Script("actors/relayed")
+_THINGS = "slots sessions tokens messages timers dead_letters results memories threads turns"
+_MOST_ROUNDS = 10
+
+
+async def holdings(wire: Wire, user: bytes) -> Holdings:
+    found: Holdings = {}
+
+    async def walk(partition: int, index: str) -> None:
+        cursor = None
+        while cursor != b"0":
+            cursor, records = await wire.run_in(partition, _OWNED, user, index, cursor or b"0")
+            for kind, id, *counts in records:
+                found[partition, kind.decode(), id] = codec.pairs(counts)
+
+    partitions = range(wire.layout.partitions)
+    await asyncio.gather(*[walk(each, index) for each in partitions for index in ("owned", "user")])
+    return found
+
+
+def group(found: Holdings) -> dict[tuple[int, str], list[bytes]]:
+    """The ids by partition and kind."""
+    groups = defaultdict(list)
+    for partition, kind, id in sorted(found):
+        groups[partition, kind].append(id)
+    return groups
+
+
+async def export_user(wire: Wire, user: bytes) -> dict[str, Any]:
+    views: dict[str, Any] = {kind.plural: [] for name, kind in RECORDS.items() if name != "seen"}
+    for (partition, name), ids in group(await holdings(wire, user)).items():
+        if kind := RECORDS.get(name):
+            views[kind.plural] += [r.view() async for r in read_sound(wire, partition, kind, ids)]
+        elif name != "lease":
+            key = wire.layout.key(partition, name.encode(), ids[0])
+            raise ConfigurationError(
+                f"{show(key)} is no key that this release knows. Use the release that wrote it."
+            )
+    return {"user_id": user.decode(), **to_jsonable_python(views, bytes_mode="base64")}
+
+
+async def erase_user(wire: Wire, user: bytes, *, dry_run: bool) -> dict[str, int]:
+    totals = Counter(dict.fromkeys(_THINGS.split(), 0))
+    if dry_run:
+        for counts in (await holdings(wire, user)).values():
+            totals.update({name.decode(): count for name, count in counts.items()})
+        return dict(totals)
+    # A turn can carry text from a partition that is still to be erased into one that has been, so
+    # one round that finds nothing proves nothing. Past the last round, what arrives is new.
+    clean = 0
+    for _ in range(_MOST_ROUNDS):
+        partitions = range(wire.layout.partitions)
+        found = await asyncio.gather(*[_erase_in(wire, each, user, totals) for each in partitions])
+        clean = 0 if any(found) else clean + 1
+        if clean == min(2, len(partitions)):
+            break
+    return dict(totals)
+
+
+async def _erase_in(wire: Wire, partition: int, user: bytes, totals: Counter[str]) -> bool:
+    """Returns whether there was anything."""
+    status, found = None, False
+    while status != b"done":
+        status, *counts = (await wire.run_in(partition, _ERASE, user)).split()
+        totals.update({name.decode(): int(count) for name, count in codec.pairs(counts).items()})
+        found = found or bool(counts) or status == b"outbox"
+        if status == b"outbox":
+            key = wire.layout.key(partition, b"owned", user)
+            scan = await wire.read(partition, "ZRANGE", key, 0, 999)
+            for box in (each[len(b"outbox:") :] for each in scan if each.startswith(b"outbox:")):
+                intercepted = await _intercept(wire, partition, user, box)
+                totals["messages"] += intercepted
+    return found
+
+
+async def _intercept(wire: Wire, partition: int, user: bytes, box: bytes) -> int:
+    """Empty an outbox as a relay would, but leave only the ids in its mailbox."""
+    kind, id = box.split(b":", 1)
+    key = wire.layout.key(partition, b"outbox", box)
+    count, left = 0, 1
+    while left:
+        entries = await wire.run_in(partition, _READ_OUTBOX, kind, id)
+        names = [load_entry(kind, id, entry, key).name for entry in entries]
+        await wire.run(_INTERCEPT, id, kind, DEDUPLICATION_MILLIS, *names)
+        digests = [sha1(entry, usedforsecurity=False).hexdigest() for entry in entries]
+        left = await wire.run_in(partition, _RELAYED, kind, id, user, *digests)
+        count += len(entries)
+    return count

@@ -1,0 +1,128 @@
+"""Stores whole records, each by one script however large it is."""
+
+import asyncio
+import os
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any
+
+from redstore.admin.record import Kind, Record
+from redstore.wire import Script, Wire
+from redstore.wire.scripts import Argument
+
+_WRITE = Script("admin/write")
+_STAGE = Script("admin/stage")
+_BATCH_RECORDS = 250
+_BATCH_BYTES = 500_000
+_WAITING_BYTES = 8_000_000
+_IN_FLIGHT = 8
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Records by kind: those `written`, those `kept` as they were, and those past their time."""
+
+    written: Counter[str] = field(default_factory=Counter)
+    kept: Counter[str] = field(default_factory=Counter)
+    expired: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(slots=True)
+class _Batch:
+    arguments: list[Argument] = field(default_factory=list)
+    records: int = 0
+    size: int = 0
+
+
+def _flatten(type_: str, content: Any) -> list[bytes]:
+    if type_ == "hash":
+        return [part for pair in content.items() for part in pair]
+    if type_ == "zset":
+        return [part for member, score in content.items() for part in (score, member)]
+    return list(content)
+
+
+class Writer:
+    """Gathers records by partition and kind, and keeps a few batches on their way."""
+
+    def __init__(self, wire: Wire, export_id: str, overwrite: bytes) -> None:
+        self._wire = wire
+        self._export_id = export_id
+        self._overwrite = overwrite
+        self._batches: dict[tuple[int, Kind], _Batch] = {}
+        self._waiting_bytes = 0
+        self._flying: deque[tuple[Kind, asyncio.Future[bytes]]] = deque()
+        self.outcome = Imported()
+
+    async def add(self, record: Record) -> None:
+        kind = record.kind
+        place = kind.bucket(record.id) % self._wire.layout.partitions, kind
+        parts = record.parts | kind.derive(record) if kind.derive else record.parts
+        contents = [_flatten(type_, parts[name]) for name, type_ in kind.written.items()]
+        size = sum([sum(map(len, items)) + 8 * len(items) for items in contents])
+        staged = os.urandom(8).hex() + "." if size > _BATCH_BYTES else ""
+        batch = self._batches.get(place) or self._batches.setdefault(place, _Batch())
+        mark = self._mark(record, contents) if kind.work else ""
+        batch.arguments += record.id, record.user, record.expires, mark, staged
+        for part, ((name, type_), items) in enumerate(
+            zip(kind.written.items(), contents, strict=True), 1
+        ):
+            if staged:
+                await self._stage(place[0], f"{staged}{part}", type_, items)
+                batch.arguments.append(len(parts[name]))
+            else:
+                batch.arguments.append(len(items))
+                batch.arguments += items
+        batch.records += 1
+        batch.size += size
+        self._waiting_bytes += size
+        if batch.records >= _BATCH_RECORDS or batch.size >= _BATCH_BYTES:
+            await self._send(place)
+        elif self._waiting_bytes > _WAITING_BYTES:
+            await self._send_all()
+
+    def _mark(self, record: Record, contents: list[list[bytes]]) -> str:
+        digest = blake2b(self._export_id.encode() + record.key, digest_size=12)
+        for item in sorted(contents[0]):
+            digest.update(item)
+        return digest.hexdigest()
+
+    async def _stage(self, partition: int, name: str, type_: str, items: list[bytes]) -> None:
+        start = size = 0
+        for end in range(2, len(items) + 2, 2):
+            size += sum(map(len, items[end - 2 : end])) + 16
+            if size >= _BATCH_BYTES or end >= len(items):
+                await self._wire.run_in(partition, _STAGE, name, type_, *items[start:end])
+                start, size = end, 0
+
+    async def _send(self, place: tuple[int, Kind]) -> None:
+        partition, kind = place
+        batch = self._batches.pop(place)
+        self._waiting_bytes -= batch.size
+        arguments = kind.name, kind.write_shape, self._overwrite, *batch.arguments
+        self._flying.append((kind, self._wire.run_in(partition, _WRITE, *arguments)))
+        await asyncio.sleep(0)  # Lets it leave, so that Redis works while we parse.
+        if len(self._flying) > _IN_FLIGHT:
+            await self._land()
+
+    async def _send_all(self) -> None:
+        for place in list(self._batches):
+            await self._send(place)
+
+    async def _land(self) -> None:
+        kind, reply = self._flying.popleft()
+        tallies = self.outcome.written, self.outcome.kept, self.outcome.expired
+        for tally, count in zip(tallies, map(int, (await reply).split()), strict=True):
+            if count:
+                tally[kind.plural] += count
+
+    async def finish(self) -> None:
+        await self._send_all()
+        while self._flying:
+            await self._land()
+
+    def cancel(self) -> None:
+        for _, reply in self._flying:
+            if not reply.cancel() and not reply.cancelled():
+                reply.exception()  # The first failure stands for them all.
