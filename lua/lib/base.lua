@@ -5,10 +5,12 @@ local prefix = KEYS[1]:sub(1, -5)
 local CHUNK = 1000 -- `unpack` fails at 8,000 values
 local now
 
+-- Modules name their members up front, which saves growing the table on every call.
 -- ABSENT stands for "no value" in arguments; it is never valid text or JSON.
 local base = {
   ABSENT = "\255", prefix = prefix, on_refusal = false,
-  key = false, micros = false, millis = false, refuse = false, read = false,
+  key = false, micros = false, millis = false, refuse = false, read = false, chunked = false,
+  slice = false, lists = false, hint = false,
 }
 
 function base.key(kind, id)
@@ -58,20 +60,19 @@ function base.chunked(command, key, values, first)
   return replies
 end
 
+-- ARGV[first..last] as a list.
+function base.slice(first, last)
+  if last - first < CHUNK then return { unpack(ARGV, first, last) } end
+  local list = {}
+  for i = first, last do list[i - first + 1] = ARGV[i] end
+  return list
+end
+
 -- The lists that Python's `lists` put at ARGV[first..]. An empty one is nil.
 function base.lists(first)
-  local lists, index, last = {}, 0, #ARGV
-  while first <= last do
-    local count = tonumber(ARGV[first])
-    index = index + 1
-    if count > 0 then
-      local list = {}
-      for i = 1, count do list[i] = ARGV[first + i] end
-      lists[index] = list
-    end
-    first = first + count + 1
-  end
-  return unpack(lists, 1, index)
+  if not ARGV[first] then return end
+  local last = first + ARGV[first]
+  return last > first and base.slice(first + 1, last) or nil, base.lists(last + 1)
 end
 
 -- Wake whoever listens. An ACL may forbid it; they also poll.

@@ -14,9 +14,7 @@ function direct.once(write)
       if lease[1] ~= fence then base.refuse("LOST") end
       if lease[2] == "erased" then base.refuse("VOID", "erased") end
     end
-    local own = {}
-    for i = 5, #ARGV do own[i - 4] = ARGV[i] end
-    return write(own)
+    return write(base.slice(5, #ARGV))
   end)
 end
 

@@ -33,9 +33,8 @@ function receipt.once(write)
     return result
   end
   redis.call("HSET", key, number, "+" .. result, "floor", floor)
-  local numbers = { found[1] }
-  for i = 2, settled do numbers[i] = string.format("%d", known + i - 1) end
-  base.chunked("HDEL", key, numbers)
+  redis.call("HDEL", key, found[1])
+  for old = known + 1, known + settled - 1 do redis.call("HDEL", key, string.format("%d", old)) end
   return result
 end
 

@@ -40,12 +40,12 @@ end
 function session.list(record, score)
   record.made = {}
   for i, index in ipairs(indexes(record)) do
-    record.made[index] = redis.call("EXISTS", index) == 0
     local field = i == 1 and "agent" or "user"
     for _, id in ipairs(redis.call("ZRANDMEMBER", index, PRUNE)) do
       local owner = redis.pcall("HGET", base.key("session", id), field)
       if id ~= record.id and owner ~= record[field] then redis.call("ZREM", index, id) end
     end
+    record.made[index] = redis.call("EXISTS", index) == 0
     redis.call("ZADD", index, score, record.id)
   end
   redis.call("HSET", record.key, "listed", score)

@@ -120,7 +120,7 @@ class Keeper:
                 self._renew(lease)
 
     def _renew(self, lease: Lease) -> None:
-        if not lease.ended:
+        if not lease.ended and not self._wire.closed:
             renewal = self._wire.run(_RENEW, lease.id, lease.token, self.millis)
             renewal.add_done_callback(partial(self._renewed, lease))
 

@@ -23,12 +23,14 @@ class Lines:
 
     def __init__(self, wire: Wire, keeper: Keeper) -> None:
         self.wire = wire
+        self.link = wire.link()
+        self.hints = wire.local(Hints)
         self.keeper = keeper
         # A dead waiter holds up the line for no longer than a dead holder does.
         patience = min(keeper.seconds, _PATIENCE_SECONDS)
         self.poll = min(patience / 4, _POLL_SECONDS)
         self._patience = b"%d" % (patience * 1000)
-        self._groups = map((wire.link().id + b"-%d").__mod__, count())
+        self._groups = map((self.link.id + b"-%d").__mod__, count())
         # None while a first attempt is on its way and nobody else has come.
         self.open: dict[bytes, Line | None] = {}
 
@@ -109,7 +111,7 @@ class Line:
     def start(self, group: bytes) -> None:
         """Begin to speak to Redis, once the first attempt has been answered."""
         self._group = group
-        self._lines.wire.spawn(self._run())
+        self._lines.link.spawn(self._run())
 
     async def wait(self, waiter: _Waiter, until: float) -> tuple[bytes, list[bytes]]:
         """Stand in line. A waiter that has a ticket made the first attempt, and is in front."""
@@ -149,7 +151,7 @@ class Line:
 
     async def _run(self) -> None:
         lines = self._lines
-        hints = lines.wire.local(Hints)
+        hints = lines.hints
         hints.listen(self._group, self._nudge)
         failure: RedstoreError = UnavailableError(
             "The store was closed during the wait for a turn."

@@ -2,10 +2,9 @@
 
 import asyncio
 from base64 import b64decode, urlsafe_b64encode
-from dataclasses import dataclass
 from heapq import merge
 from itertools import islice
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from redstore.errors import InvalidValueError
 from redstore.sessions.session import Session
@@ -18,8 +17,7 @@ _LIST = Script("sessions/list")
 _STEP = 1000
 
 
-@dataclass(frozen=True)
-class SessionPage:
+class SessionPage(NamedTuple):
     """Some sessions, without their messages. `cursor` is None on the last page."""
 
     sessions: list[Session]

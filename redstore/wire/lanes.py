@@ -106,7 +106,7 @@ class Lane:
         server = self._server
         try:
             await self._serve()
-        except BaseException as error:
+        except (Exception, asyncio.CancelledError) as error:
             # A reply may be left unread, so the connection cannot be used again.
             stalled = not isinstance(error, Exception)
             cause = error if isinstance(error, Exception) else TimeoutError("no reply in time")
@@ -123,10 +123,10 @@ class Lane:
         finally:
             self.stalls_at = inf
             server.lanes.discard(self)
-            if server.queue:
-                server.summon()
-            with suppress(RedisError):
-                await self._give_back()
+        if server.queue:
+            server.summon()
+        with suppress(RedisError):
+            await self._give_back()
 
     async def _serve(self) -> None:
         server, loop = self._server, self._link.loop

@@ -35,7 +35,6 @@ class Link:
     def __init__(self, settings: Settings, loop: asyncio.AbstractEventLoop) -> None:
         self.settings = settings
         self.loop = loop
-        self.pid = os.getpid()
         self.id = os.urandom(6).hex().encode()
         self.closed = False
         self.locals: dict[Any, Any] = {}

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from redstore.errors import ConfigurationError
 from redstore.wire.link import Link
@@ -12,8 +13,20 @@ from redstore.wire.settings import Settings
 
 T = TypeVar("T")
 
+_WIRES: WeakSet["Wire"] = WeakSet()
 # Links that a fork inherited. Collecting one would close sockets that the parent still watches.
 _INHERITED: list[Link] = []
+
+
+def _after_fork() -> None:
+    """A child needs its own connections and writers, or its calls would pass for the parent's."""
+    for wire in _WIRES:
+        _INHERITED.extend(wire._links.values())
+        wire._links.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class Wire:
@@ -27,19 +40,18 @@ class Wire:
         self.layout = settings.layout
         self.closed = False
         self._links: dict[asyncio.AbstractEventLoop, Link] = {}
+        _WIRES.add(self)
 
     def link(self) -> Link:
-        """The state for the running loop. A forked child has a new loop, hence a new link."""
+        """The state for the running loop."""
         loop = asyncio.get_running_loop()
         return self._links.get(loop) or self._new_link(loop)
 
     def _new_link(self, loop: asyncio.AbstractEventLoop) -> Link:
         if self.closed:
             raise ConfigurationError("This store is closed. Open another with Store.from_url.")
-        for other, link in list(self._links.items()):
-            if link.pid != os.getpid():
-                _INHERITED.append(link)
-            if link.pid != os.getpid() or other.is_closed():
+        for other in list(self._links):
+            if other.is_closed():
                 self._links.pop(other, None)
         self._links[loop] = Link(self.settings, loop)
         return self._links[loop]

@@ -1,0 +1,42 @@
+-- The part of planning a write to a slot (see lib/slot) that only adding or deleting fields needs.
+local base = require("lib/base")
+local MAX_FIELDS = 10000
+local reshape = {}
+
+-- Fill in what the plan sets and deletes, the new `order` included, and whether nothing is left.
+function reshape.plan(plan, changes, own)
+  local old, sets, deleted, gone, added = plan.old, {}, {}, {}, {}
+  local state = old[4]
+  for i = 1, #changes, 2 do
+    local field, value = changes[i], changes[i + 1]
+    local present = old[own + (i + 1) / 2] and not gone[field]
+    if value ~= base.ABSENT then
+      sets[#sets + 1] = field
+      sets[#sets + 1] = value
+      if field ~= "state" and not present then added[#added + 1] = field end
+    elseif present then
+      deleted[#deleted + 1] = field
+      gone[field] = true
+    end
+    if field == "state" then state = value ~= base.ABSENT end
+  end
+
+  local order = redis.call("HGET", plan.key, "order")
+  local count = redis.call("HLEN", plan.key) - (order and 1 or 0) + #added - #deleted
+  for i = 1, own do count = count - (old[i] and 1 or 0) end
+  if gone.state then count = count + 1 end
+  if count > MAX_FIELDS then base.refuse("FIELDS") end
+  base.read("ZCARD", base.prefix .. "slots")
+
+  order = order or ""
+  if #deleted > 0 then order = order:gsub("([^\n]*)\n", function(f) return gone[f] and "" end) end
+  if #added > 0 then order = order .. table.concat(added, "\n") .. "\n" end
+  if #deleted + #added > 0 then
+    sets[#sets + 1] = "order"
+    sets[#sets + 1] = order
+  end
+  plan.sets, plan.deleted, plan.empty = sets, deleted, count == 0 and not state
+  return plan
+end
+
+return reshape
