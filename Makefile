@@ -3,7 +3,7 @@ PYTHON ?= python3
 TEST := .cache/test/bin
 PYTEST_ARGS ?= -m "not transformers"
 
-.PHONY: demo test lint chaos bench
+.PHONY: demo test lint chaos bench generate
 
 demo: .cache/demo/ready
 	.cache/demo/bin/redstore demo $(ARGS)
@@ -20,6 +20,10 @@ lint: .cache/test/ready
 
 chaos: .cache/test/ready
 	REDSTORE_CHAOS=10 $(TEST)/pytest --timeout 0 tests/faults
+
+# After a change to a public signature or docstring.
+generate: .cache/test/ready
+	$(TEST)/python -m tools.generate_sync
 
 bench: .cache/bench/ready
 	.cache/bench/bin/python -m benchmarks $(ARGS)

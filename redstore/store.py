@@ -5,7 +5,7 @@ from typing import Any, Self
 from redstore import limits
 from redstore.actors import DeadLetters, Handler, Lock, Mailboxes, TurnContext, Turns, Worker
 from redstore.admin import Admin, Inspection
-from redstore.checkpoints import Checkpoints
+from redstore.checkpoints import Checkpoints, Items
 from redstore.conversation import Buffer, Conversation, Records, Strategy
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import Id, Key
@@ -38,10 +38,12 @@ class Store:
         self.namespace = wire.layout.namespace
         self.slots = Slots(wire, slot_ttl)
         self.sessions = Sessions(wire, session_ttl)
-        self._records = Records(wire, self.sessions, session_ttl)
-        self.checkpoints = Checkpoints(wire, session_ttl)
+        self._records = Records(wire, self.sessions)
         self.admin = Admin(wire)
         self.dead_letters = DeadLetters(wire)
+        # What the LangGraph adapter stores in.
+        self.checkpoints = Checkpoints(wire, session_ttl)
+        self.graph_items = Items(wire)
 
     @classmethod
     def from_url(

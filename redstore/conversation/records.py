@@ -11,7 +11,6 @@ from redstore.sessions.history import Stretch, read_history
 from redstore.sessions.session import load_session
 from redstore.wire import Script, Wire
 
-_CLEAR = Script("conversation/clear")
 _SET_SUMMARY = Script("conversation/set_summary")
 _PAST_THE_END = 2**32
 
@@ -39,9 +38,8 @@ class Digest:
 class Records:
     """A store's sessions, with their summaries."""
 
-    def __init__(self, wire: Wire, sessions: Sessions, ttl_millis: int) -> None:
+    def __init__(self, wire: Wire, sessions: Sessions) -> None:
         self._wire = wire
-        self._ttl = ttl_millis
         self.sessions = sessions
 
     async def read(self, id: bytes, strategy: Strategy) -> View:
@@ -78,10 +76,6 @@ class Records:
         """Store a summary unless the history was cut, or another summary covers as much."""
         arguments = epoch, digest.count, digest.last_id, digest.text
         return bool(int(await self._wire.run(_SET_SUMMARY, id, *arguments)))
-
-    async def clear(self, id: bytes) -> None:
-        """Remove the messages and the summary."""
-        await self._wire.run(_CLEAR, id, self._ttl)
 
     async def copy(self, id: bytes, new: Session, user_id: Id | None) -> None:
         """Create `new` with the history, metadata and summary of `id` before its own messages.
