@@ -1,0 +1,140 @@
+"""JSON documents under a path of labels and a key, listed by any prefix of that path."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, TypeAlias
+
+from redstore import codec
+from redstore.checkpoints.records import escape, unescape
+from redstore.keys import Id, encode_id
+from redstore.wire import Script, Wire
+
+Namespace: TypeAlias = tuple[str, ...]
+
+_PUT = Script("checkpoints/put_item")
+_DELETE = Script("checkpoints/delete_item")
+_NAMESPACES = Script("checkpoints/namespaces")
+_PAGE = 5000
+
+
+class Item(NamedTuple):
+    """A stored document."""
+
+    namespace: Namespace
+    key: str
+    value: Any
+    created_at: datetime
+    updated_at: datetime
+
+
+class Row(NamedTuple):
+    """What search needs of an item: the JSON of its indexed paths, and what `model` made of them."""
+
+    paths: bytes
+    model: bytes
+    row: bytes
+
+
+def _path(namespace: Namespace) -> bytes:
+    return b"".join([escape(label).replace(b".", b"%2E") + b"." for label in namespace])
+
+
+def _labels(path: bytes) -> Namespace:
+    return tuple(map(unescape, path.split(b".")[:-1]))
+
+
+def _bounds(prefix: Namespace) -> tuple[bytes, bytes]:
+    return b"[" + _path(prefix), b"(%b\xff" % _path(prefix)
+
+
+def item_id(namespace: Namespace, key: str) -> bytes:
+    """Check an item's name and return its id."""
+    id = b"%b:%b" % (_path(namespace), codec.dump_text(key, "An item's key"))
+    return encode_id(id.decode(), "namespace and key")
+
+
+def listed_id(listed: bytes) -> bytes:
+    """The id of the item that an entry of `Items.listed` stands for."""
+    path, _, _, key = listed.split(b":", 3)
+    return b"%b:%b" % (path, key)
+
+
+class Items:
+    """The storage behind the LangGraph store."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._layout = wire.layout
+
+    async def put(
+        self, id: bytes, value: bytes, row: Row | None, *, user_id: Id | None = None
+    ) -> None:
+        """Store JSON text. The item passes to `user_id`, or else keeps its owner."""
+        user = b"" if user_id is None else encode_id(user_id, "user_id")
+        search = [part for pair in row._asdict().items() for part in pair] if row else []
+        await self._wire.run(_PUT, id, user, b"value", value, *search)
+
+    async def delete(self, id: bytes) -> None:
+        """Delete an item, if there is one."""
+        await self._wire.run(_DELETE, id)
+
+    async def _read(self, ids: Sequence[bytes], *fields: str) -> list[Any]:
+        layout, read = self._layout, self._wire.read
+        reads = [read(layout.partition(i), "HMGET", layout.record(b"item", i), *fields) for i in ids]
+        return [await reads[0]] if len(reads) == 1 else await asyncio.gather(*reads)
+
+    async def load(self, ids: Sequence[bytes]) -> list[Item | None]:
+        """Each item, or None."""
+        found = await self._read(ids, "value", "created", "updated")
+        return [self._item(id, *f) if any(f) else None for id, f in zip(ids, found, strict=True)]
+
+    def _item(self, id: bytes, value: bytes, created: bytes, updated: bytes) -> Item:
+        name = self._layout.record(b"item", id)
+        path, _, key = id.partition(b":")
+        try:
+            times = codec.load_time(created), codec.load_time(updated)
+            return Item(_labels(path), key.decode(), codec.load_json(value, name), *times)
+        except (TypeError, ValueError, OverflowError):
+            raise codec.corrupt(name, "lacks a field, or has one that cannot be read") from None
+
+    async def rows(self, ids: Sequence[bytes]) -> list[Row | None]:
+        """Each item's row, or None if it is gone or not indexed."""
+        return [Row(*f) if all(f) else None for f in await self._read(ids, *Row._fields)]
+
+    async def listed(self, prefix: Namespace, most: int | None = None) -> list[bytes]:
+        """An entry for each item under a prefix, by namespace and then the oldest first.
+
+        An item's entry changes whenever the item does. Pass it to `listed_id`.
+        """
+
+        async def walk(partition: int) -> list[bytes]:
+            key = self._layout.key(partition, b"items")
+            found: list[bytes] = []
+            start, end = _bounds(prefix)
+            while most is None or len(found) < most:
+                size = _PAGE if most is None else min(_PAGE, most - len(found))
+                page = await self._wire.read(
+                    partition, "ZRANGEBYLEX", key, start, end, "LIMIT", 0, size
+                )
+                found += page
+                if len(page) < size:
+                    break
+                start = b"(" + page[-1]
+            return found
+
+        pages = await asyncio.gather(*map(walk, range(self._layout.partitions)))
+        return sorted([entry for page in pages for entry in page])[:most]
+
+    async def namespaces(self, prefix: Namespace) -> set[Namespace]:
+        """The namespaces under a prefix that hold an item."""
+        found: set[bytes] = set()
+
+        async def walk(partition: int) -> None:
+            start, end = _bounds(prefix)
+            while page := await self._wire.run_in(partition, _NAMESPACES, start, end):
+                found.update(page)
+                start = b"[%b;" % page[-1]
+
+        await asyncio.gather(*map(walk, range(self._layout.partitions)))
+        return set(map(_labels, found))
