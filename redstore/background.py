@@ -1,15 +1,21 @@
 """The one event loop on which blocking code runs redstore's coroutines."""
 
 import asyncio
+import inspect
 import os
-import selectors
+import socket
+import sys
 import threading
+from _thread import LockType
 from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import Context, copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
+from selectors import EVENT_READ, SelectorKey
+from time import monotonic
 from typing import Any, TypeVar
 
 from redstore.errors import ConfigurationError
@@ -18,6 +24,8 @@ T = TypeVar("T")
 
 CLEANUP_SECONDS = 6.0
 _IDLE_SECONDS = 10.0
+_PAUSE_SECONDS = 1.0
+_BUSY_SECONDS = 0.0005
 
 
 class _Threads(ThreadPoolExecutor):
@@ -55,28 +63,88 @@ def _settle(future: Future[T], call: Callable[[], T]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(call())
+        except StopIteration:  # An asyncio future refuses it, and would never be done.
+            future.set_exception(RuntimeError("A function raised StopIteration."))
         except BaseException as error:
             future.set_exception(error)
 
 
-_current: asyncio.AbstractEventLoop | None = None
-_starting = threading.RLock()
+# Not epoll: a forked child shares its set, and would take the parent's sockets off it.
+if sys.platform == "win32":
+    from selectors import SelectSelector as _Poll
+else:
+    from selectors import PollSelector as _Poll
+
+
+class _Selector(_Poll):
+    """Passes work between threads and the loop, with as few changes of thread as can be.
+
+    Each system call gives up the GIL. So the bell rings only for a sleeping loop, a busy loop
+    polls now and then, and threads are woken only when it is about to poll.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.waking: list[LockType] = []
+        self._posted: deque[Callable[[], object]] = deque()
+        self._polled = 0.0
+        self._asleep = False
+        self._ear, self._bell = socket.socketpair()
+        self._rung = self.register(self._ear, EVENT_READ), EVENT_READ
+
+    def post(self, callback: Callable[[], object]) -> None:
+        self._posted.append(callback)
+        if self._asleep:
+            self._bell.send(b"!")
+
+    def select(self, timeout: float | None = None) -> list[tuple[SelectorKey, int]]:
+        ready = []
+        if timeout != 0 or monotonic() - self._polled > _BUSY_SECONDS:
+            for lock in self.waking:
+                lock.release()
+            self.waking.clear()
+            self._asleep = timeout != 0
+            ready = super().select(0 if self._posted else timeout)
+            self._asleep, self._polled = False, monotonic()
+            if self._rung in ready:
+                ready.remove(self._rung)
+                self._ear.recv(4096)
+        while self._posted:
+            self._posted.popleft()()
+        return ready
+
+
+class Loop(asyncio.SelectorEventLoop):
+    """`post(callback)` is for any thread, and must not raise. `wake(lock)` lets a thread go on."""
+
+    def __init__(self) -> None:
+        selector = _Selector()
+        super().__init__(selector)
+        self.set_default_executor(_Threads())
+        self.post = selector.post
+        self.wake = selector.waking.append
+
+
+_current: Loop | None = None
+_changing = threading.RLock()
 _inherited: list[asyncio.AbstractEventLoop | None] = []
 
 
-def loop() -> asyncio.AbstractEventLoop:
+def loop() -> Loop:
     """This process's loop, which runs on a daemon thread from its first use."""
     global _current
     if _current is None:
-        with _starting:
+        with _changing:
             if _current is None:
-                # A forked child shares an epoll set, and would take the parent's sockets off it.
-                selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
-                new = asyncio.SelectorEventLoop(selector)
-                new.set_default_executor(_Threads())
+                new = Loop()
                 threading.Thread(target=_spin, args=[new], name="redstore", daemon=True).start()
                 _current = new
     return _current
+
+
+def started() -> bool:
+    """Whether this process has used its loop."""
+    return _current is not None
 
 
 def _spin(loop: asyncio.AbstractEventLoop) -> None:
@@ -85,14 +153,33 @@ def _spin(loop: asyncio.AbstractEventLoop) -> None:
             loop.run_forever()
 
 
+def _pause_for_fork() -> None:
+    """Stop the loop between two callbacks, so that the child inherits no lock that it held."""
+    _changing.acquire()
+    if _current and asyncio._get_running_loop() is not _current:
+        paused = threading.Event()
+        _current.post(partial(_stay_paused, paused))
+        paused.wait(_PAUSE_SECONDS)
+
+
+def _stay_paused(paused: threading.Event) -> None:
+    paused.set()
+    with _changing:
+        pass
+
+
 def _forget_loop() -> None:
-    global _current, _starting
+    global _current, _changing
     _inherited.append(_current)  # Collecting it would run the clean-up of the parent's tasks.
-    _current, _starting = None, threading.RLock()
+    _current, _changing = None, threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_loop)
+    os.register_at_fork(
+        before=_pause_for_fork,
+        after_in_parent=lambda: _changing.release(),
+        after_in_child=_forget_loop,
+    )
 
 
 class Call:
@@ -101,6 +188,8 @@ class Call:
     __slots__ = ("_running", "loop", "task")
 
     def __init__(self, work: Coroutine[Any, Any, Any]) -> None:
+        if not asyncio.iscoroutine(work):
+            raise TypeError(f"Expected a coroutine, not {type(work).__name__}.")
         self.loop = loop()
         if asyncio._get_running_loop() is self.loop:
             work.close()
@@ -110,20 +199,20 @@ class Call:
             )
         self._running = threading.Lock()
         self._running.acquire()
-        self.loop.call_soon_threadsafe(self._start, work)
+        self.loop.post(partial(self._start, work, copy_context()))
 
-    def _start(self, work: Coroutine[Any, Any, Any]) -> None:
-        self.task = self.loop.create_task(work)
+    def _start(self, work: Coroutine[Any, Any, Any], context: Context) -> None:
+        self.task = self.loop.create_task(work, context=context)
         self.task.add_done_callback(self._end)
 
     def _end(self, task: asyncio.Task[Any]) -> None:
         if not task.cancelled():
             task.exception()  # An interrupted caller never asks for it.
-        self._running.release()
+        self.loop.wake(self._running)
 
     def cancel(self) -> None:
         """Cancel it and let it clean up, which releases what it holds."""
-        self.loop.call_soon_threadsafe(lambda: self.task.cancel())
+        self.loop.post(lambda: self.task.cancel())
         if not (hasattr(self, "task") and self.task.done()):
             self._running.acquire(timeout=CLEANUP_SECONDS)
 
@@ -141,3 +230,11 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine on the loop, with the caller's context variables, and wait for it."""
     result: T = Call(work).result()
     return result
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function from any loop. A plain one gets a thread, to hold up no lease."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    result = await asyncio.to_thread(function, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
