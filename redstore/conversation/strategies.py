@@ -1,6 +1,5 @@
 """What part of a history a prompt gets, and when the rest is summarised."""
 
-import asyncio
 import inspect
 from bisect import bisect_left, bisect_right
 from collections.abc import Awaitable, Callable
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeAlias
 
-from redstore import codec, limits
+from redstore import background, codec, limits
 from redstore.conversation.text import estimate_tokens, render
 from redstore.conversation.tool_calls import safe_cuts
 from redstore.errors import InvalidValueError
@@ -95,13 +94,8 @@ def plan(strategy: Summary | SummaryBuffer, summary: str, messages: list[Message
 
 
 async def summarized(summarize: Summarize, summary: str, messages: list[Message]) -> str:
-    """Call the user's function. A plain one gets a thread, so that it holds up no lease."""
-    result: Awaitable[str] | str
-    if inspect.iscoroutinefunction(summarize):
-        result = summarize(summary, messages)
-    else:
-        result = await asyncio.to_thread(summarize, summary, messages)
-    text: str = await result if inspect.isawaitable(result) else result
+    """Call the user's function, and check its result."""
+    text: str = await background.call(summarize, summary, messages)
     if not codec.dump_text(text, "A summary").strip():
         raise InvalidValueError("A summary must not be empty.")
     return text

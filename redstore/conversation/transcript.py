@@ -108,7 +108,7 @@ class Transcript:
             if delete:
                 await self._records.sessions.delete_session(self.id.decode())
             elif self.id:
-                await self._records.clear(self.id)
+                await self._records.sessions.clear_messages(self.id.decode())
             del self.unsaved[:waiting]
             self._view, self._digest, self._in_doubt = View(), None, False
             self._clears += 1
