@@ -1,0 +1,27 @@
+"""The same API without `await`, for threads, WSGI servers, Celery and notebooks.
+
+Keys, messages, strategies and errors are those of `redstore`.
+"""
+
+from redstore.sync.generated.actors import DeadLetters, Turn, Worker
+from redstore.sync.generated.admin import Admin
+from redstore.sync.generated.conversation import Conversation
+from redstore.sync.generated.memory import Memory, MemoryTools
+from redstore.sync.generated.sessions import Sessions
+from redstore.sync.generated.slots import SlotContext, Slots
+from redstore.sync.generated.store import MemoryStorage, Store
+
+__all__ = [
+    "Admin",
+    "Conversation",
+    "DeadLetters",
+    "Memory",
+    "MemoryStorage",
+    "MemoryTools",
+    "Sessions",
+    "SlotContext",
+    "Slots",
+    "Store",
+    "Turn",
+    "Worker",
+]

@@ -1,0 +1,297 @@
+"""Written by `python -m tools.generate_sync` from redstore.store. Do not edit."""
+
+# ruff: noqa: B008
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import redstore.store
+from redstore import background
+from redstore.admin import Inspection
+from redstore.conversation import Buffer, Strategy
+from redstore.keys import Id, Key
+from redstore.limits import Duration
+from redstore.memory import CACHE_BYTES, DEFAULT, Default, Embedder, LanguageModel, Reranker
+from redstore.sync import callbacks, scopes
+from redstore.sync.facade import Facade, closed_at_exit
+from redstore.sync.generated.actors import DeadLetters, Turn, Worker
+from redstore.sync.generated.admin import Admin
+from redstore.sync.generated.conversation import Conversation
+from redstore.sync.generated.memory import Memory
+from redstore.sync.generated.sessions import Sessions
+from redstore.sync.generated.slots import SlotContext, Slots
+from redstore.sync.held import Held
+
+
+class Store(Facade):
+    """One namespace on one Redis deployment. Make it with `Store.from_url`."""
+
+    _core: redstore.store.Store
+
+    @property
+    def namespace(self) -> str:
+        return self._core.namespace
+
+    @namespace.setter
+    def namespace(self, value: str) -> None:
+        self._core.namespace = value
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots._of(self._core.slots)
+
+    @cached_property
+    def sessions(self) -> Sessions:
+        return Sessions._of(self._core.sessions)
+
+    @cached_property
+    def admin(self) -> Admin:
+        return Admin._of(self._core.admin)
+
+    @cached_property
+    def dead_letters(self) -> DeadLetters:
+        return DeadLetters._of(self._core.dead_letters)
+
+    @classmethod
+    def from_url(
+        cls,
+        url: str,
+        *,
+        namespace: str = "redstore",
+        partitions: int | None = None,
+        slot_ttl: Duration | None = None,
+        session_ttl: Duration | None = None,
+        lease: Duration = 10,
+        deadline: Duration = 30,
+        replicas: int = 0,
+        allow_eviction: bool = False,
+        memory_cache_bytes: int = CACHE_BYTES,
+        **redis_options: Any,
+    ) -> Self:
+        """A store that connects on first use.
+
+        `lease` is how long a silent holder keeps its turn, and `deadline` how long a call is tried.
+        A write is acknowledged once `replicas` replicas have it. `redis_options` go to redis-py.
+        """
+        return cls._of(
+            closed_at_exit(
+                redstore.store.Store.from_url(
+                    url,
+                    namespace=namespace,
+                    partitions=partitions,
+                    slot_ttl=slot_ttl,
+                    session_ttl=session_ttl,
+                    lease=lease,
+                    deadline=deadline,
+                    replicas=replicas,
+                    allow_eviction=allow_eviction,
+                    memory_cache_bytes=memory_cache_bytes,
+                    **redis_options,
+                )
+            )
+        )
+
+    def __enter__(self) -> Self:
+        background.run(self._core.__aenter__())
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        background.run(self._core.__aexit__(*error))
+
+    def close(self) -> None:
+        """Stop this store's workers, release its leases and close its connections."""
+        background.run(self._core.aclose())
+
+    def turn(
+        self,
+        key: Key,
+        *,
+        wait: Duration | None = 60,
+        timeout: Duration | None = 600,
+        agent_id: str = "default",
+    ) -> Held[Turn]:
+        """Hold one conversation. A clean exit commits state, data and history together.
+
+        Waiters go in arrival order, and raise BusyError after `wait`. The body is cancelled after
+        `timeout`. `agent_id` owns the session if this turn creates it.
+        """
+        return Held(
+            self._core,
+            key,
+            self._core.turn(key, wait=wait, timeout=timeout, agent_id=agent_id),
+            Turn,
+        )
+
+    def lock(
+        self, key: Key, *, wait: Duration | None = 60, timeout: Duration | None = 600
+    ) -> Held[SlotContext]:
+        """Hold one conversation like `turn`, but write through: each write stands at once."""
+        return Held(self._core, key, self._core.lock(key, wait=wait, timeout=timeout), SlotContext)
+
+    def break_lease(self, key: Key) -> bool:
+        """Free a key. Its holder will store nothing. Returns whether it was held."""
+        return self._run(self._core.break_lease(key))
+
+    def send(
+        self,
+        key: Key,
+        payload: Any,
+        *,
+        id: Id | None = None,
+        delay: Duration | None = None,
+        interrupt: bool = False,
+        kind: str = "default",
+    ) -> bool:
+        """Put a JSON payload in an actor's mailbox. False if it saw `id` in the last 48 hours.
+
+        `interrupt` cancels the running handler, drops its message and runs this one next.
+        """
+        return self._run(
+            self._core.send(key, payload, id=id, delay=delay, interrupt=interrupt, kind=kind)
+        )
+
+    def ask(
+        self,
+        key: Key,
+        payload: Any,
+        *,
+        id: Id | None = None,
+        timeout: Duration = 60,
+        kind: str = "default",
+    ) -> Any:
+        """Send, and return what the handler returns. The same `id` gives the same result.
+
+        Raises HandlerError if it fails for good. After TimedOutError the work goes on.
+        """
+        scopes.refuse_reentry(self._core, key)
+        return self._run(self._core.ask(key, payload, id=id, timeout=timeout, kind=kind))
+
+    def worker(
+        self,
+        handler: Callable[[Turn, Any], Any],
+        *,
+        kind: str = "default",
+        concurrency: int = 64,
+        max_attempts: int = 5,
+        timeout: Duration | None = 600,
+        backoff: Duration = 0.5,
+        agent_id: str = "default",
+    ) -> Worker:
+        """A worker that calls `handler(turn, payload)` for each message of one kind.
+
+        A failure is tried again after `backoff`, which doubles each time up to a minute.
+        """
+        return Worker._of(
+            self._core.worker(
+                callbacks.handler(handler, self._core, Turn),
+                kind=kind,
+                concurrency=concurrency,
+                max_attempts=max_attempts,
+                timeout=timeout,
+                backoff=backoff,
+                agent_id=agent_id,
+            )
+        )
+
+    def conversation(
+        self,
+        session_id: Key | None = None,
+        *,
+        strategy: Strategy = Buffer(),
+        auto_load: bool = True,
+        auto_save: bool = True,
+        agent_id: str = "default",
+        user_id: Id | None = None,
+        input_key: str = "input",
+        output_key: str = "output",
+        memory_key: str = "history",
+        return_messages: bool = False,
+    ) -> Conversation:
+        """The memory of one conversation, kept in a session and shown as `strategy` says.
+
+        A session that it creates belongs to `agent_id`, and to the user of a StateKey or `user_id`.
+        """
+        return Conversation._of(
+            self._core.conversation(
+                session_id,
+                strategy=strategy,
+                auto_load=auto_load,
+                auto_save=auto_save,
+                agent_id=agent_id,
+                user_id=user_id,
+                input_key=input_key,
+                output_key=output_key,
+                memory_key=memory_key,
+                return_messages=return_messages,
+            )
+        )
+
+    def memory(
+        self,
+        *,
+        user_id: Id | None = None,
+        scope: Id | None = None,
+        embedder: callbacks.Embedder | Embedder | Default | None = DEFAULT,
+        reranker: callbacks.Reranker | Reranker | Default | None = DEFAULT,
+        llm: Callable[[str], str] | LanguageModel | None = None,
+    ) -> Memory:
+        """The long-term memory of a user, a scope, or a user within a scope.
+
+        `embedder=None` means keywords only.
+        """
+        return Memory._of(
+            self._core.memory(
+                user_id=user_id,
+                scope=scope,
+                embedder=callbacks.model(embedder, "embed"),
+                reranker=callbacks.model(reranker, "score"),
+                llm=callbacks.function(llm),
+            )
+        )
+
+    def maintenance_worker(
+        self,
+        *,
+        embedder: callbacks.Embedder | Embedder | Default | None = DEFAULT,
+        llm: Callable[[str], str] | LanguageModel | None = None,
+        concurrency: int = 4,
+        timeout: Duration | None = 3600,
+    ) -> Worker:
+        """A worker that consolidates and harmonises each memory that asked for it."""
+        return Worker._of(
+            self._core.maintenance_worker(
+                embedder=callbacks.model(embedder, "embed"),
+                llm=callbacks.function(llm),
+                concurrency=concurrency,
+                timeout=timeout,
+            )
+        )
+
+    def inspect(self, key: Key, *, last: int = 10) -> Inspection:
+        """All that is stored for a key, with its `last` messages, and who holds or awaits it."""
+        return self._run(self._core.inspect(key, last=last))
+
+    def export_user(self, user_id: Id) -> dict[str, Any]:
+        """All that a user owns, by kind, in values that `json.dump` takes."""
+        return self._run(self._core.export_user(user_id))
+
+    def erase_user(self, user_id: Id, *, dry_run: bool = False) -> dict[str, int]:
+        """Delete all that a user owns and void their running turns. Returns counts by kind."""
+        return self._run(self._core.erase_user(user_id, dry_run=dry_run))
+
+    aclose = close
+
+
+class MemoryStorage(Slots):
+    """Slots on a private memory:// store. A `copy.copy` of it shares its data."""
+
+    _core: redstore.store.MemoryStorage
+
+    def __init__(self) -> None:
+        self._core = closed_at_exit(redstore.store.MemoryStorage())
+
+    def close(self) -> None:
+        """End its background tasks now. Idle ones also end by themselves."""
+        background.run(self._core.aclose())
+
+    aclose = close

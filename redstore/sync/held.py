@@ -1,0 +1,92 @@
+"""`with store.turn(key)` and `with store.lock(key)`."""
+
+import asyncio
+import threading
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from types import TracebackType
+from typing import Any, Generic, TypeVar
+
+from redstore import background
+from redstore.errors import LeaseLostError, RedstoreError
+from redstore.keys import Key
+from redstore.sync import scopes
+from redstore.sync.facade import Facade
+
+F = TypeVar("F", bound=Facade)
+
+
+class Held(Generic[F]):
+    """A task on the loop stands in the async block for as long as the thread is in this one.
+
+    So the core renews the lease and enforces the timeout, whatever the thread is blocked on.
+    """
+
+    def __init__(
+        self, store: object, key: Key, block: AbstractAsyncContextManager[Any], facade: type[F]
+    ) -> None:
+        self._store = store
+        self._key = key
+        self._block = block
+        self._facade = facade
+
+    def __enter__(self) -> F:
+        scopes.refuse_reentry(self._store, self._key)
+        scope = self._scope = scopes.Scope(self._store, self._key, handler=False)
+        self._value = None
+        self._waiting = threading.Lock()
+        self._waiting.acquire()
+        call = self._call = background.Call(self._run(scopes.entered()))
+        try:
+            self._waiting.acquire()
+            if self._value is None:
+                call.result()  # Raises why it was not entered.
+            scope.enter()
+            return self._facade._of(self._value, scope)
+        except BaseException:
+            scope.leave()
+            call.cancel()
+            raise
+
+    async def _run(self, outer: tuple[scopes.Scope, ...]) -> None:
+        try:
+            await scopes.guarded(self._hold(), outer)
+        finally:
+            if self._value is None:
+                background.loop().wake(self._waiting)
+
+    async def _hold(self) -> None:
+        self._left: asyncio.Future[BaseException | None] = asyncio.Future()
+        self._value = await self._block.__aenter__()
+        background.loop().wake(self._waiting)
+        try:
+            error = await self._left
+        except asyncio.CancelledError as cancelled:
+            self._scope.cancel()
+            await self._block.__aexit__(type(cancelled), cancelled, None)
+            raise
+        await self._block.__aexit__(type(error) if error else None, error, None)
+
+    def _leave(self, error: BaseException | None) -> None:
+        if not self._left.done():
+            self._left.set_result(error)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._scope.leave()
+        call = self._call
+        if call.loop is not background.loop():
+            if error is None:
+                raise LeaseLostError("A turn stays with the process that took it. Start another.")
+            return
+        call.loop.post(partial(self._leave, error))
+        try:
+            call.result()
+        except RedstoreError:
+            # The body's own error stands, unless it only says that the turn had ended.
+            if error is None or isinstance(error, LeaseLostError):
+                raise
