@@ -1,0 +1,32 @@
+"""An operator's view of a primary and its replicas."""
+
+from tests.support.servers import wait_for
+
+
+def replicas_of(primary, deployment):
+    info = primary.client.info("replication")
+    ports = {info[f"slave{n}"]["port"] for n in range(info["connected_slaves"])}
+    return [server for server in deployment.servers if server.port in ports]
+
+
+def caught_up(primary, replicas):
+    offset = primary.client.info("replication")["master_repl_offset"]
+
+    def has_it(replica):
+        info = replica.client.info("replication")
+        return info["master_link_status"] == "up" and info["slave_repl_offset"] >= offset
+
+    return wait_for(lambda: all(map(has_it, replicas)), 60)
+
+
+def cut_off(primary, replicas):
+    """Stop replication, and let the primary go on taking writes."""
+    primary.client.config_set("min-replicas-to-write", 0)
+    for replica in replicas:
+        replica.client.config_set("masterauth", "wrong")
+    primary.client.client_kill_filter(_type="slave")
+
+
+def rejoin(replicas):
+    for replica in replicas:
+        replica.client.config_set("masterauth", replica.password)
