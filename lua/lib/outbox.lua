@@ -25,4 +25,10 @@ function outbox.add(flat)
   end
 end
 
+-- Leave an outbox to the relay that is at work on it, for a moment more.
+function outbox.put_off(kind, id)
+  local at = base.micros() + SENDERS_TURN_MICROS
+  redis.call("ZADD", base.key("due", kind), "XX", at, "outbox:" .. id)
+end
+
 return outbox

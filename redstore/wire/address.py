@@ -1,5 +1,6 @@
 """Reads a store's URL and options. No error here quotes the URL, which may hold a password."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -70,6 +71,9 @@ def _parse_server(url: str, given: dict[str, Any]) -> Address:
         options["ssl"] = True
     if not options.get("ssl") and any(name.startswith("ssl_") for name in options):
         raise ConfigurationError("TLS options need a URL that starts with `rediss`.")
+    for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if options.get(name) and not os.access(options[name], os.R_OK):
+            raise ConfigurationError(f"`{name}` must be the path of a file that can be read.")
     if kind == "cluster":
         return Address("cluster", hosts=hosts, options=options)
     if kind == "sentinel" and service:

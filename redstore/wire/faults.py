@@ -47,6 +47,10 @@ _REFUSALS: dict[str, tuple[type[RedstoreError], str]] = {
     ),
     "DAMAGED": (CorruptDataError, "{detail} is damaged. Repair or delete it with redis-cli."),
     "CONFIGURATION": (ConfigurationError, "{id}: {detail}"),
+    "FORBIDDEN": (
+        ConfigurationError,
+        "The Redis user lacks a permission, so nothing was written. Add to its ACL: {detail}",
+    ),
     "SETTLED": (
         OutcomeUnknownError,
         "A call on {id} came too late. Read it to see where it stands.",
@@ -133,6 +137,10 @@ def from_connecting(error: BaseException) -> RedstoreError | None:
             )
         if "cluster support disabled" in text:
             return ConfigurationError("This is not a Cluster. Use redis://host:port.")
+        if "unknown command 'SENTINEL'" in text:
+            return ConfigurationError(
+                "This is not a Sentinel. Use the Sentinels' addresses, or redis://host:port."
+            )
         if isinstance(cause, (TypeError, driver.DataError)) or "DB index" in text:
             return bad_options(cause)
         cause = cause.__cause__ or cause.__context__

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from redstore.errors import ConfigurationError, RedstoreError, UnavailableError
 from redstore.keys import show
-from redstore.wire import faults
+from redstore.wire import acl, faults
 from redstore.wire.calls import Call, Writer
-from redstore.wire.scripts import Script
+from redstore.wire.scripts import Argument, Script
 
 if TYPE_CHECKING:
     from redstore.wire.link import Link
@@ -27,6 +27,7 @@ class Handshake:
         self._layout = link.settings.layout
         self.checked = self._claimed = False
         self._writers: dict[int, Writer] = {}
+        self._permitted: set[int] = set()  # The partitions on which the ACL has been checked.
         # By partition; calls that wait for the first check are under the layout's home.
         self._held: dict[int, list[Call]] = {}
         self._steps: dict[int, Call] = {}
@@ -40,6 +41,8 @@ class Handshake:
             if writer is None:
                 return self._hold(call.partition, call)
             writer.stamp(call)
+        elif call.partition not in self._permitted and call.script and call.script.writes:
+            return self._hold(call.partition, call)
         return True
 
     def reopen(self, call: Call) -> None:
@@ -115,8 +118,10 @@ class Handshake:
             claim = link.script(layout.home, _CLAIM_LAYOUT, name, (layout.description,))
             self._compare(await self._step(partition, claim))
         id = b"%b-%b" % (link.id, os.urandom(4).hex().encode())
-        opening = link.script(partition, _OPEN_WRITER, name, (id, link.settings.receipt_millis))
-        await self._step(partition, opening)
+        commands = () if link.settings.memory else acl.NEEDED
+        arguments: tuple[Argument, ...] = id, link.settings.receipt_millis, *commands
+        await self._step(partition, link.script(partition, _OPEN_WRITER, name, arguments))
+        self._permitted.add(partition)
         self._writers[partition] = Writer(id)
 
     async def aclose(self) -> None:
