@@ -23,6 +23,9 @@ _CLUSTER_SLOTS = 16384
 _ESCAPES = str.maketrans({"%": "%25", ":": "%3A", "=": "%3D"})
 _LABELS = {"bot": "bot_id", "thread": "thread_id", "scope": "scope"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_NUMERIC_KEY = re.compile(
+    rf"(?:{_INTEGER.pattern}):({_INTEGER.pattern})(?::(?:{'|'.join(_LABELS)})=[^:]+)*"
+)
 
 
 def encode_id(value: object, name: str = "id") -> bytes:
@@ -147,11 +150,21 @@ class KeyStrategy(StrEnum):
         return StateKey(chat_id, user, bot_id=bot_id, thread_id=thread_id, scope=scope)
 
 
+def user_of(key: object) -> Id | None:
+    """The user whom a key names. Text does so only if it can be nothing else: "42:7", not "a:7"."""
+    if isinstance(key, StateKey):
+        return key.user_id
+    numeric = isinstance(key, str) and _NUMERIC_KEY.fullmatch(key)
+    return int(numeric[1]) if numeric else None
+
+
 def identify(key: Key) -> tuple[bytes, bytes]:
-    """The id of a key, and of the user who owns it. Only a `StateKey` names an owner."""
+    """The id of a key, and of the user who owns it."""
     if isinstance(key, StateKey):
         return key._id, key._owner
-    return encode_id(key, "key"), b""
+    id = encode_id(key, "key")
+    user = user_of(key) if b":" in id else None
+    return id, b"" if user is None else b"%d" % user
 
 
 def bucket_of(id: bytes) -> int:

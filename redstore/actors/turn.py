@@ -15,7 +15,7 @@ from redstore.errors import (
     TooLargeError,
     UnavailableError,
 )
-from redstore.keys import Id, Key, StateKey, identify, show
+from redstore.keys import Id, Key, identify, show, user_of
 from redstore.limits import Duration, count
 from redstore.sessions.history import read_history
 from redstore.sessions.messages import Message, pack_all, unpack, without_orphans
@@ -256,7 +256,7 @@ class Turn:
         """The last four lists of lua/actors/commit.lua, and the mailboxes in other partitions."""
         history: list[bytes] = []
         if effects.messages or effects.clear_history:
-            user_type = dump_user(self.key.user_id if isinstance(self.key, StateKey) else None)[1]
+            user_type = dump_user(user_of(self.key))[1]
             clear = b"1" if effects.clear_history else b"0"
             history = [self._agent, user_type, self._turns.session_ttl, clear, *effects.messages]
         partition = self._turns.wire.layout.partition

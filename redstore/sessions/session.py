@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from redstore import codec
-from redstore.keys import Id, StateKey, encode_id
+from redstore.keys import Id, encode_id, user_of
 from redstore.sessions.messages import Message, now, random_id
 
 
@@ -41,10 +41,10 @@ class Session:
         self._dated = self.created_at is not _NOT_GIVEN
         if not self._dated:
             self.created_at = self.updated_at
-        id: object = self.id
-        if isinstance(id, StateKey) and self.user_id is None:
-            self.user_id = id.user_id
-        self.id = encode_id(id).decode()
+        id = encode_id(self.id).decode()
+        if self.user_id is None:
+            self.user_id = user_of(self.id)
+        self.id = id
 
 
 def dump_user(user_id: Id | None) -> tuple[bytes, bytes]:

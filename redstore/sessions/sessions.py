@@ -9,7 +9,7 @@ from typing import Any
 
 from redstore import codec, limits
 from redstore.errors import InvalidValueError, TooLargeError
-from redstore.keys import Id, Key, StateKey, encode_id, show
+from redstore.keys import Id, Key, encode_id, show, user_of
 from redstore.sessions import tokens
 from redstore.sessions.history import read_history
 from redstore.sessions.listing import SessionPage, dump_cursor, list_places, load_cursor
@@ -116,14 +116,12 @@ class Sessions:
         """Add messages at the end, whatever others add meanwhile.
 
         An unknown session raises NotFoundError, unless `create_for` names the agent to create it
-        for. A session that has no user yet gets `user_id`, or the user of a StateKey.
+        for. A session that has no user yet gets `user_id`, or the user whom its key names.
         """
         agent = b"" if create_for is None else encode_id(create_for, "create_for")
-        if user_id is None and isinstance(id, StateKey):
-            user_id = id.user_id
-        await self._wire.run(
-            _APPEND, encode_id(id), self._ttl, agent, *dump_user(user_id), *pack_all(messages)
-        )
+        name = encode_id(id)
+        user = dump_user(user_of(id) if user_id is None else user_id)
+        await self._wire.run(_APPEND, name, self._ttl, agent, *user, *pack_all(messages))
 
     async def load_messages(self, id: Key, *, last: int | None = None) -> list[Message]:
         """All messages, or at most the `last` ones. An unknown session has none.

@@ -296,3 +296,11 @@ async def test_a_damaged_history_is_named_and_can_be_deleted(sessions, backend):
             await sessions.load_session(id)
     await sessions.delete_session(id)
     assert backend.keys() == []
+
+
+async def test_text_names_a_user_only_if_it_is_a_numeric_key(store):
+    for key in ("42:7", "-1:7:bot=2", "order:7", "42:7:8", StateKey("web", 7)):
+        async with store.turn(key) as turn:
+            turn.append(Message("user", "hi"))
+    page = await store.sessions.page(user_id=7)
+    assert [session.id for session in page.sessions] == ["web:7", "-1:7:bot=2", "42:7"]

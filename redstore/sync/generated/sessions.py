@@ -53,7 +53,7 @@ class Sessions(Facade):
         """Add messages at the end, whatever others add meanwhile.
 
         An unknown session raises NotFoundError, unless `create_for` names the agent to create it
-        for. A session that has no user yet gets `user_id`, or the user of a StateKey.
+        for. A session that has no user yet gets `user_id`, or the user whom its key names.
         """
         self._run(
             self._core.append_messages(
