@@ -28,7 +28,7 @@ function audit.records(found, mend)
     local user = kind.owner(id)
     for _, entry in ipairs(exists(key) and kind.entries(id, user) or {}) do
       if not is_there(entry) then
-        found[#found + 1] = key
+        if not entry.optional then found[#found + 1] = key end
         if mend then kind.list(id, user, require("admin/parts").expiry(key)) end
         break
       end
@@ -72,7 +72,10 @@ end
 -- The key that a member of an index stands for.
 local TARGETS = {
   slots = function(member) return "slot:" .. member end,
-  owned = function(member) return (member:gsub("^memory:", "memory-entries:")) end,
+  owned = function(member)
+    return (member:gsub("^memory:", "memory-entries:"):gsub("^checkpoints:", "thread:"))
+  end,
+  items = function(member) return "item:" .. member:gsub(":%d+:%d+:", ":", 1) end,
   dead = function(member) return "dead:" .. member end,
   failed = function(member) return "dead:" .. member end,
   due = function(member, kind)

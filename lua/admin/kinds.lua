@@ -197,7 +197,10 @@ kinds.result = {
     local user = named(actor)
     return is_listed(user, "result:" .. id) and user or kinds.slot.owner(actor)
   end,
-  entries = function() return {} end,
+  -- Mail to a plain string leaves no entry, so a missing one is no fault.
+  entries = function(id, user)
+    return { user and { base.key("owned", user), "result:" .. id, optional = true } or nil }
+  end,
   list = function(id, user, expires) index.own(user, "result", id, expires) end,
   delete = function(id, user)
     redis.call("UNLINK", base.key("result", id))
@@ -262,6 +265,21 @@ kinds.thread = {
       if expires then redis.call("PEXPIREAT", list, expires) end
     end
   end,
+}
+
+kinds.item = {
+  count = function() return { items = 1 } end,
+  owner = field("item", "user"),
+  entries = function(id, user)
+    local listed = redis.call("HGET", base.key("item", id), "listed")
+    return { { base.prefix .. "items", listed }, owned(user, "item:" .. id) }
+  end,
+  list = function(id, user)
+    local listed = redis.call("HGET", base.key("item", id), "listed")
+    redis.call("ZADD", base.prefix .. "items", 0, listed)
+    index.own(user, "item", id)
+  end,
+  delete = function(id) require("checkpoints/item").delete(id) end,
 }
 
 local MEMORY_KEYS = { "", "-entries", "-rows", "-order", "-digests", "-log", "-next" }

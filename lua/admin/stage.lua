@@ -6,8 +6,7 @@ local base = require("lib/base")
 local KEEP_MILLIS = 600000
 
 return require("lib/receipt").once(function()
-  local key, items = base.key("staging", ARGV[1]), {}
-  for i = 3, #ARGV do items[i - 2] = ARGV[i] end
-  require("admin/parts").write(key, ARGV[2], items)
+  local key = base.key("staging", ARGV[1])
+  require("admin/parts").write(key, ARGV[2], base.slice(3, #ARGV))
   redis.call("PEXPIREAT", key, base.millis() + KEEP_MILLIS)
 end)

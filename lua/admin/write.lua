@@ -25,8 +25,7 @@ local function parse(at)
     local size, items = tonumber(ARGV[at]), {}
     at = at + 1
     if not record.staged then
-      for i = 1, size do items[i] = ARGV[at + i - 1] end
-      at = at + size
+      items, at = base.slice(at, at + size - 1), at + size
     elseif redis.call(SIZE[shape[part][2]], record.staged .. part) ~= size then
       base.refuse("CONFIGURATION", "Redis dropped part of a record on its way in. Import again.")
     end

@@ -5,9 +5,8 @@ from typing import Any
 
 from redstore import limits
 from redstore.actors.letters import micros
-from redstore.admin import census, health, inspection, listing, transfer, users
+from redstore.admin import census, consistency, health, inspection, listing, transfer, users
 from redstore.admin.census import Backlog, Stats
-from redstore.admin.consistency import Audit
 from redstore.admin.health import Check
 from redstore.admin.inspection import Inspection
 from redstore.admin.listing import ListedMemory, ListedSession, ListedSlot
@@ -84,7 +83,7 @@ class Admin:
         try:
             async for check in health.check_servers(self._wire):
                 yield check
-            for check in await Audit(self._wire, repair=repair).run(progress):
+            for check in await consistency.check_data(self._wire, repair=repair, progress=progress):
                 yield check
         except ConfigurationError as error:
             yield Check("access", "fail", "the checks could not go on", str(error))

@@ -30,27 +30,46 @@ class _Faults:
         self.examples = list(dict.fromkeys([*self.examples, *found]))[:_EXAMPLES]
 
 
-class Audit:
+async def check_data(wire: Wire, *, repair: bool, progress: Progress | None) -> list[Check]:
+    layout = wire.layout
+    if await wire.read(layout.home, "EXISTS", layout.key(layout.home, b"layout")):
+        return await _Audit(wire, repair=repair).run(progress)
+    # Any write records this store's layout, so the keys must first show that it is the right one.
+    audit = _Audit(wire, repair=False)
+    checks = await audit.run(progress)
+    if not audit.keys and not audit.strays.count:
+        return checks
+    if repair and not audit.strays.count:
+        return await _Audit(wire, repair=True).run(progress)
+    remedy = (
+        "Restart a worker: its first write records the layout."
+        if audit.strays.count
+        else "Run `redstore doctor --repair`."
+    )
+    return [Check("layout", "fail", "the key that records it is gone", remedy), *checks]
+
+
+class _Audit:
     """One pass over a namespace. It is safe beside running workers: each script decides anew."""
 
     def __init__(self, wire: Wire, *, repair: bool) -> None:
         self._wire = wire
         self._repair = repair
-        self._records = self._keys = 0
-        self._indexes, self._damaged, self._strays = _Faults(), _Faults(), _Faults()
+        self._records = self.keys = 0
+        self._indexes, self._damaged, self.strays = _Faults(), _Faults(), _Faults()
 
     async def run(self, progress: Progress | None) -> list[Check]:
         async for page in kinds.scan(self._wire):
-            self._strays.add(*map(show, page.pop(kinds.STRAY, ())))
+            self.strays.add(*map(show, page.pop(kinds.STRAY, ())))
             for (partition, name), ids in page.items():
-                self._keys += len(ids)
+                self.keys += len(ids)
                 for start in range(0, len(ids), _STEP):
                     try:
                         await self._check(partition, name, ids[start : start + _STEP])
                     except CorruptDataError as error:
                         self._damaged.add(str(error))
             if progress:
-                progress("Checking keys", self._keys, None)
+                progress("Checking keys", self.keys, None)
         return list(self._findings())
 
     async def _look(self, partition: int, *arguments: Argument) -> tuple[bytes, list[bytes]]:
@@ -104,7 +123,7 @@ class Audit:
             self._damaged.add(f"{show(record.key)} changed during its repair. Run it again.")
 
     def _findings(self) -> Iterator[Check]:
-        indexes, damaged, strays = self._indexes, self._damaged, self._strays
+        indexes, damaged, strays = self._indexes, self._damaged, self.strays
         where = f"{indexes.count:,}, such as at {', '.join(indexes.examples)}"
         if not indexes.count:
             yield Check("indexes", "ok", "they match the records")

@@ -1,5 +1,6 @@
 """Checks each primary for what loses data or slows a turn, and names the remedy."""
 
+import shlex
 import statistics
 import time
 from collections.abc import AsyncIterator
@@ -10,34 +11,13 @@ from redstore import codec
 from redstore.admin.places import server_name
 from redstore.errors import ConfigurationError
 from redstore.limits import MIB
-from redstore.wire import Script, Wire
+from redstore.wire import Script, Wire, acl
 from redstore.wire.checks import parse_info
 
 Status: TypeAlias = Literal["ok", "warn", "fail"]
 Verdict: TypeAlias = tuple[Status, str, str]
 
 _PERMISSIONS = Script("admin/permissions")
-# Each command with arguments that it would take. K stands for a key, and C for a channel.
-_COMMANDS = [
-    *("INFO", "TIME", "SCAN 0", "EVAL x 1 K", "PUBLISH C x", "SUBSCRIBE C", "MEMORY USAGE K"),
-    *("RENAME K K", "LMOVE K K LEFT RIGHT", "ZUNIONSTORE K 1 K", "XADD K * x x"),
-    *(
-        f"{name} K{' 0' * more}"
-        for more, names in enumerate(
-            (
-                "DEL EXISTS GET HGETALL HKEYS HLEN LLEN LPOP PERSIST PTTL SMEMBERS UNLINK XLEN "
-                "ZCARD ZRANDMEMBER",
-                "HDEL HEXISTS HGET HMGET HSCAN LINDEX PEXPIRE PEXPIREAT RPUSH SADD SET SISMEMBER "
-                "SREM ZREM ZSCAN ZSCORE",
-                "HINCRBY HSET HSETNX LRANGE LTRIM XRANGE ZADD ZCOUNT ZLEXCOUNT ZRANGE ZRANGEBYLEX "
-                "ZREMRANGEBYRANK ZREVRANGEBYLEX",
-            )
-        )
-        for name in names.split()
-    ),
-]
-# What goes on working without these is only slower, or is an operator's tool.
-_OPTIONAL = {"info", "publish", "subscribe", "scan", "memory|usage", "lmove", "zunionstore"}
 _PINGS = 20
 _SLOW_MILLIS = 5
 _FULL = 0.9
@@ -110,23 +90,24 @@ def _replication(info: dict[str, str]) -> Verdict:
     if behind:
         detail = f"{behind} of {len(replicas)} replicas are behind: a failover loses writes"
         return "warn", detail, "Check their link and load, and open the store with replicas=1."
-    return "ok", f"{len(replicas)} in step", ""
+    return "ok", f"replicas in step: {len(replicas)}", ""
 
 
 async def _acl(wire: Wire, partition: int) -> Verdict:
     user = wire.settings.address.options.get("username") or "default"
-    scope = f"~{wire.layout.pattern.decode()} &{wire.layout.channel(b'*').decode()}"
+    rules = acl.rules(wire.layout)
     try:
-        denied = await wire.run_in(partition, _PERMISSIONS, *_COMMANDS)
+        found = await wire.run_in(partition, _PERMISSIONS, *acl.NEEDED, *acl.OPTIONAL)
     except ConfigurationError:
-        remedy = f"ACL SETUSER {user} +eval +evalsha {scope}"
+        remedy = shlex.join(["ACL", "SETUSER", user, *rules])
         return "fail", f"user {user} may not run scripts on this namespace", remedy
-    names = [each.decode().replace("MEMORY ", "MEMORY|").split()[0].lower() for each in denied]
-    if not names:
+    denied = [name.decode() for name in found]
+    if not denied:
         return "ok", f"user {user} may run every command that redstore uses", ""
-    status: Status = "warn" if _OPTIONAL.issuperset(names) else "fail"
-    remedy = f"ACL SETUSER {user} {' '.join('+' + name for name in names)} {scope}"
-    return status, f"user {user} may not run {', '.join(names)}", remedy
+    status: Status = "fail" if set(denied) & set(acl.names(acl.NEEDED)) else "warn"
+    places = [rule for rule in rules if not rule.startswith("+")]
+    remedy = shlex.join(["ACL", "SETUSER", user, *places, *[f"+{name}" for name in denied]])
+    return status, f"user {user} may not run {', '.join(denied)}", remedy
 
 
 async def _latency(wire: Wire, partition: int) -> Verdict:

@@ -46,6 +46,7 @@ RECORDS = {
         Kind("results", {"result": "string"}, views.result, _after(2)),
         Kind("seen_ids", {"seen": "zset"}, views.seen, _after(1)),
         Kind("threads", {"thread": "hash", "checkpoints": "zset"}, views.thread),
+        Kind("items", {"item": "hash"}, views.graph_item),
         Kind(
             "memories",
             {"memory": "hash", "memory-entries": "hash", "memory-rows": "hash"},
@@ -61,7 +62,7 @@ RECORDS = {
 PARTS = {part: kind for kind in RECORDS.values() for part in (*kind.written, *kind.spare)}
 MAINS = {kind.main: kind for kind in RECORDS.values()}
 # Rebuilt from the records. `dead` without an id lists the dead letters, and is `dead_index` here.
-CHECKED_INDEXES = {"slots", "owned", "dead_index", "failed", "due", "token"}
+CHECKED_INDEXES = {"slots", "owned", "dead_index", "failed", "due", "token", "items"}
 # Their readers check each entry, and their writers prune them.
 HINTS = {"agent", "user", "kinds"}
 # They belong to running processes, or to one deployment.

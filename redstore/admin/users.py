@@ -24,7 +24,7 @@ _ERASE = Script("admin/erase")
 _INTERCEPT = Script("admin/intercept")
 _READ_OUTBOX = Script("actors/read_outbox")
 _RELAYED = Script("actors/relayed")
-_THINGS = "slots sessions tokens messages timers dead_letters results memories threads turns"
+_THINGS = "slots sessions tokens messages timers dead_letters results memories threads items"
 _MOST_ROUNDS = 10
 
 
@@ -65,7 +65,7 @@ async def export_user(wire: Wire, user: bytes) -> dict[str, Any]:
 
 
 async def erase_user(wire: Wire, user: bytes, *, dry_run: bool) -> dict[str, int]:
-    totals = Counter(dict.fromkeys(_THINGS.split(), 0))
+    totals = Counter(dict.fromkeys([*_THINGS.split(), "turns"], 0))
     if dry_run:
         for counts in (await holdings(wire, user)).values():
             totals.update({name.decode(): count for name, count in counts.items()})

@@ -10,6 +10,7 @@ from redstore import codec
 from redstore.actors.letters import open_envelope
 from redstore.actors.outbox import load_entry
 from redstore.admin.record import Record
+from redstore.checkpoints.items import listed_id
 from redstore.errors import CorruptDataError
 from redstore.keys import show
 from redstore.sessions.messages import unpack
@@ -179,4 +180,16 @@ def thread(record: Record) -> dict[str, Any]:
             for name in sorted(stored)
             if name.startswith(holding)
         ),
+    }
+
+
+def graph_item(record: Record) -> dict[str, Any]:
+    stored = record.parts["item"]
+    if listed_id(stored[b"listed"]) != record.id:
+        raise ValueError
+    return {
+        "id": record.id.decode(),
+        "value": codec.load_json(stored[b"value"], record.key),
+        "created_at": codec.load_time(stored[b"created"]),
+        "updated_at": codec.load_time(stored[b"updated"]),
     }

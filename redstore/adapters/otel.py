@@ -1,0 +1,120 @@
+"""OpenTelemetry metrics and spans. Until `instrument` is called, the core pays nothing for them."""
+
+import asyncio
+import logging
+from contextlib import AbstractContextManager
+from types import TracebackType
+
+from redstore import Defer, RedstoreError, Store, limits, telemetry
+from redstore.errors import missing_extra
+
+try:
+    from opentelemetry import context, metrics, trace
+except ImportError as error:
+    raise missing_extra("otel", "OpenTelemetry") from error
+
+_NAMESPACE = "redstore.namespace"
+_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 1, 5, 30]
+# Past the longest backoff, so that a failing mailbox counts and a million idle timers cost nothing.
+_BACKLOG_SECONDS = 120
+
+log = logging.getLogger("redstore")
+
+
+class _Span:
+    """The current span. It records an error's class and never its text, which may be users'."""
+
+    def __init__(self, span: trace.Span) -> None:
+        self._span = span
+
+    def __enter__(self) -> None:
+        self._token = context.attach(trace.set_span_in_context(self._span))
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        context.detach(self._token)
+        if kind and not issubclass(kind, Defer):
+            self._span.set_attribute("error.type", kind.__name__)
+            self._span.set_status(trace.StatusCode.ERROR)
+        self._span.end()
+
+
+class Instrumentation:
+    """Reports what every store of this process does. Make it with `instrument`."""
+
+    def __init__(self, meter: metrics.Meter, tracer: trace.Tracer) -> None:
+        self._tracer = tracer
+        self._calls, self._waits = (
+            meter.create_histogram(name, "s", text, explicit_bucket_boundaries_advisory=_BUCKETS)
+            for name, text in (
+                ("redstore.call.duration", "From a call to its answer, with any retries"),
+                ("redstore.turn.wait", "From asking for a turn or lock to holding it"),
+            )
+        )
+        self._events = {
+            "retry": meter.create_counter("redstore.retries", "{call}", "Calls sent again"),
+            "lease_lost": meter.create_counter("redstore.leases.lost", "{lease}", "Turns replaced"),
+            "dead_letter": meter.create_counter(
+                "redstore.messages.failed", "{message}", "Messages that became dead letters"
+            ),
+        }
+        self._backlog = meter.create_gauge("redstore.backlog", "{message}", "Mail that may run now")
+        self._age = meter.create_gauge("redstore.backlog.age", "s", "The wait of the oldest")
+        self._dead = meter.create_gauge("redstore.dead_letters", "{message}", "Letters now kept")
+
+    def call(self, namespace: str, operation: str, seconds: float, error: str | None) -> None:
+        attributes = {_NAMESPACE: namespace, "redstore.operation": operation}
+        self._calls.record(seconds, attributes | {"error.type": error} if error else attributes)
+
+    def waited(self, namespace: str, seconds: float) -> None:
+        self._waits.record(seconds, {_NAMESPACE: namespace})
+
+    def event(self, namespace: str, event: telemetry.Event) -> None:
+        self._events[event].add(1, {_NAMESPACE: namespace})
+
+    def span(
+        self, namespace: str, name: str, **attributes: str | int
+    ) -> AbstractContextManager[object]:
+        named = {f"redstore.{key}": value for key, value in attributes.items()}
+        named[_NAMESPACE] = namespace
+        return _Span(self._tracer.start_span(f"redstore.{name}", attributes=named))
+
+    async def watch(self, store: Store, *, every: limits.Duration = 15) -> None:
+        """Keep the gauges of a store's namespace current, until cancelled."""
+        pause = limits.seconds(every, "every")
+        place = {_NAMESPACE: store.namespace}
+        kinds = {"default"}
+        while True:
+            try:
+                backlog = await store.admin.backlog(within=_BACKLOG_SECONDS)
+            except RedstoreError as error:
+                log.warning("The backlog could not be measured: %s", error)
+            else:
+                kinds.update(backlog.queues)
+                for kind in kinds:  # A gauge that is not set to zero keeps its last value.
+                    queue, attributes = backlog.queues.get(kind), place | {"redstore.kind": kind}
+                    self._backlog.set(queue.ready if queue else 0, attributes)
+                    self._age.set(queue.oldest or 0 if queue else 0, attributes)
+                self._dead.set(backlog.dead_letters, place)
+            await asyncio.sleep(pause)
+
+    def uninstrument(self) -> None:
+        """Stop reporting calls, turns and events."""
+        if telemetry.observer is self:
+            telemetry.observer = None
+
+
+def instrument(
+    *,
+    meter_provider: metrics.MeterProvider | None = None,
+    tracer_provider: trace.TracerProvider | None = None,
+) -> Instrumentation:
+    """Start reporting, to the global providers unless others are given."""
+    meter = metrics.get_meter("redstore", meter_provider=meter_provider)
+    tracer = trace.get_tracer("redstore", tracer_provider=tracer_provider)
+    telemetry.observer = instrumentation = Instrumentation(meter, tracer)
+    return instrumentation
