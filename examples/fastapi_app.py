@@ -1,10 +1,10 @@
 """A chat API in which any process takes any request, and a resume token is the only credential.
 
-    pip install fastapi uvicorn
-    REDSTORE_URL=redis://localhost:6379 uvicorn examples.fastapi_app:app --workers 4
+pip install fastapi uvicorn
+REDSTORE_URL=redis://localhost:6379 uvicorn examples.fastapi_app:app --workers 4
 
-    TOKEN=$(curl -sX POST localhost:8000/conversations | jq -r .token)
-    curl localhost:8000/ask -H "Authorization: Bearer $TOKEN" --json '{"id": "1", "text": "hi"}'
+TOKEN=$(curl -sX POST localhost:8000/conversations | jq -r .token)
+curl localhost:8000/ask -H "Authorization: Bearer $TOKEN" --json '{"id": "1", "text": "hi"}'
 """
 
 import asyncio

@@ -159,6 +159,8 @@ async def test_sessions_belong_to_their_user(store):
     await say(store.conversation("named", user_id=7), 1)
     page = await store.sessions.page(user_id=7)
     assert sorted(session.id for session in page.sessions) == ["1:7", "named"]
+    await store.erase_user(7)
+    assert await store.sessions.list_session_ids("default") == ["nobody's"]
 
 
 @pytest.mark.parametrize("outputs", [{}, {"output": None}, {"output": {1}}, "text"])

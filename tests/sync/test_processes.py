@@ -14,9 +14,10 @@ from tests.support.servers import wait_for
 pytestmark = pytest.mark.backends("redis7")
 
 _OPENING = """
-import os, signal, sys, threading, time
+import os, signal, sys, threading, time, warnings
 from redstore import LeaseLostError
 from redstore.sync import Store
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # Python 3.12+, at a fork
 signal.signal(signal.SIGINT, signal.default_int_handler)
 store = Store.from_url(sys.argv[1], namespace=sys.argv[2])
 def add():
