@@ -8,6 +8,7 @@ local BYTES, STEPS = 500000, 500
 local record, ns = thread.open(ARGV[1]), ARGV[2]
 local place = ARGV[3] ~= "" and ARGV[3] or thread.latest(record, ns)
 local links = place and redis.call("HGET", record.key, "links:" .. place)
+local values = "value:" .. ns .. ":"
 local wanted, left, bytes, reply = {}, #ARGV - 3, 0, { "" }
 for i = 4, #ARGV do wanted[ARGV[i]] = true end
 
@@ -23,7 +24,7 @@ while links and left > 0 do
   local batches, seeds = thread.batches(record, place, f[2]), {}
   for _, batch in ipairs(batches) do bytes = bytes + #(batch or "") end
   for version, channel in links:gmatch("\n(([^:\n]*):[^\n]*)") do
-    local value = wanted[channel] and redis.call("HGET", record.key, "value:" .. ns .. ":" .. version)
+    local value = wanted[channel] and redis.call("HGET", record.key, values .. version)
     if value then
       seeds[#seeds + 1] = channel
       seeds[#seeds + 1] = value

@@ -3,11 +3,12 @@
 -- ARGV: id, the epoch that was read, how many checkpoints there must be ("" for any number), then
 -- the lists: places, fields. Returns 1 if it removed them, else 0.
 local base = require("lib/base")
+local receipt = require("lib/receipt")
 local thread = require("checkpoints/thread")
 local id, epoch, count = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local places, fields = base.lists(4)
 
-return require("lib/receipt").once(function()
+return receipt.once(function()
   local record = thread.open(id)
   if record.epoch ~= epoch or (count and count ~= record.count) then return 0 end
   base.chunked("ZREM", record.list, places or {})

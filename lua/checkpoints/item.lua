@@ -1,5 +1,5 @@
 -- An item is the hash `item:<id>`. The partition's sorted set `items` has its field `listed`, which
--- is its id with the moments of its first and last write after the namespace. See docs/langgraph.md.
+-- is its id with the moments of its first and last write. See docs/langgraph.md.
 local base = require("lib/base")
 local item = { list = base.prefix .. "items", delete = false }
 

@@ -14,6 +14,8 @@ if not (f[1] and f[2]) then
   return nil
 end
 local fields = {}
-for version in f[2]:gmatch("\n([^\n]+)") do fields[#fields + 1] = "value:" .. ns .. ":" .. version end
+for version in f[2]:gmatch("\n([^\n]+)") do
+  fields[#fields + 1] = "value:" .. ns .. ":" .. version
+end
 local values = base.chunked("HMGET", record.key, fields)
 return { place, f[1], f[2], values, thread.batches(record, place, f[3]) }

@@ -8,7 +8,7 @@ from redstore.checkpoints import copying, pruning, records
 from redstore.checkpoints.records import Blob, Checkpoint, Loaded, Write, escape, unescape
 from redstore.checkpoints.thread import Thread
 from redstore.errors import ConflictError, NotFoundError
-from redstore.keys import Id, Key, StateKey, encode_id, show
+from redstore.keys import Id, Key, encode_id, show, user_of
 from redstore.wire import Script, Wire, lists
 
 _PUT = Script("checkpoints/put")
@@ -34,7 +34,7 @@ class Checkpoints:
     ) -> bool:
         """Store a checkpoint. False, storing nothing, if a transcript has its entries' numbers.
 
-        A thread that has no user yet gets `user_id`, or the user of a StateKey.
+        A thread that has no user yet gets `user_id`, or the user whom its id names.
         """
         id, scope = encode_id(thread, "thread_id"), escape(ns)
         place = records.place_of(scope, checkpoint.id)
@@ -206,8 +206,8 @@ class Checkpoints:
 
 
 def _owner(thread: Key, user_id: Id | None) -> bytes:
-    if user_id is None and isinstance(thread, StateKey):
-        user_id = thread.user_id
+    if user_id is None:
+        user_id = user_of(thread)
     return b"" if user_id is None else encode_id(user_id, "user_id")
 
 

@@ -29,7 +29,7 @@ class Item(NamedTuple):
 
 
 class Row(NamedTuple):
-    """What search needs of an item: the JSON of its indexed paths, and what `model` made of them."""
+    """What search needs of an item: its indexed paths as JSON, and what `model` made of them."""
 
     paths: bytes
     model: bytes
@@ -81,7 +81,9 @@ class Items:
 
     async def _read(self, ids: Sequence[bytes], *fields: str) -> list[Any]:
         layout, read = self._layout, self._wire.read
-        reads = [read(layout.partition(i), "HMGET", layout.record(b"item", i), *fields) for i in ids]
+        reads = [
+            read(layout.partition(i), "HMGET", layout.record(b"item", i), *fields) for i in ids
+        ]
         return [await reads[0]] if len(reads) == 1 else await asyncio.gather(*reads)
 
     async def load(self, ids: Sequence[bytes]) -> list[Item | None]:

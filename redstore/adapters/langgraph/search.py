@@ -1,0 +1,167 @@
+"""Ranks items with the hybrid ranking of long-term memory. This needs the `memory` extra.
+
+A search covers a prefix with any number of namespaces and owners, and scores from separate
+memories cannot be merged. So each item carries its own row, and each prefix gets one index.
+"""
+
+import asyncio
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from langgraph.store.base import get_text_at_path
+
+from redstore import codec
+from redstore.checkpoints import Items
+from redstore.checkpoints.items import Namespace, Row, listed_id
+from redstore.keys import show
+from redstore.memory import CACHE_BYTES, MemoryEntry, ranking, records, rows
+from redstore.memory.engine import Engine
+from redstore.memory.index import Index
+from redstore.memory.query import Query
+
+_WHOLE = "$"
+_CHARACTERS = records.TEXT_BYTES // 4
+_NO_ARRIVAL = b"0" * rows.HEADER["arrival"].itemsize
+_READ_AT_ONCE = 1000
+_INLINE_ROWS = 2000
+
+
+def _lines(value: Any, label: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, part in value.items():
+            yield from _lines(part, name.replace("_", " ") + ": ")
+    elif isinstance(value, list):
+        for place, part in enumerate(value):
+            yield from _lines(part, "" if place else label)
+    elif value is not None:
+        yield f"{label}{value}"
+
+
+def _text(value: Any, paths: Sequence[str]) -> str:
+    found = [_lines(value) if path == _WHOLE else get_text_at_path(value, path) for path in paths]
+    return "\n".join(line for lines in found for line in lines)[:_CHARACTERS]
+
+
+class _Copy:
+    """The rows under one prefix, by the items' entries. Threads share it under its lock."""
+
+    def __init__(self, dimensions: int) -> None:
+        self.lock = threading.Lock()
+        self.index = Index(dimensions, 0)
+        self.unindexed: set[bytes] = set()
+        self.nbytes = 0
+
+    def rank(
+        self, listed: set[bytes], read: dict[bytes, bytes | None], query: Query, limit: int
+    ) -> tuple[set[bytes], list[tuple[bytes, float | None]]]:
+        """The entries whose rows must be read first, or else the best entries with their scores."""
+        with self.lock:
+            index = self.index
+            new = listed.difference(index.row_of, self.unindexed)
+            if missing := new.difference(read):
+                return missing, []
+            changes = {entry: read[entry] for entry in sorted(new)}
+            self.unindexed &= listed
+            self.unindexed.update(entry for entry, row in changes.items() if row is None)
+            if len(index) + len(self.unindexed) + sum(map(bool, changes.values())) > len(listed):
+                changes.update(dict.fromkeys(index.row_of.keys() - listed))
+            if changes:
+                index.stage(changes)
+                index.settle()
+                self.nbytes = index.nbytes + sum(map(len, self.unindexed))
+            best: list[tuple[bytes, float | None]] = []
+            if len(index):
+                best += zip(*ranking.rank(index, query, index.columns["alive"], limit), strict=True)
+            best += ((entry, None) for entry in sorted(self.unindexed)[: limit - len(best)])
+            return set(), best
+
+
+class Searcher:
+    """Makes items' rows with one embedder, and keeps the indexes of the latest prefixes."""
+
+    def __init__(self, items: Items, engine: Engine) -> None:
+        self._items = items
+        self._engine = engine
+        self._lock = threading.Lock()
+        self._copies: OrderedDict[tuple[Namespace, int], _Copy] = OrderedDict()
+
+    def _model(self, dimensions: int) -> bytes:
+        return b"%b %d" % (self._engine.name, dimensions)
+
+    async def rows(
+        self, documents: Sequence[tuple[Any, Sequence[str], datetime | None]]
+    ) -> list[Row | None]:
+        """For each value, paths and time of writing (None for now): a row, if it has any text."""
+        now = datetime.now(UTC)
+        entries = {
+            place: MemoryEntry(text, created_at=written or now)
+            for place, (value, paths, written) in enumerate(documents)
+            if (text := _text(value, paths)).strip()
+        }
+        prepared, dimensions = await self._engine.prepare([*entries.values()])
+        made: list[Row | None] = [None] * len(documents)
+        for place, each in zip(entries, prepared, strict=True):
+            paths_json = codec.dump_json(documents[place][1], "`index`")
+            made[place] = Row(paths_json, self._model(dimensions), each.row)
+        return made
+
+    async def parse(self, text: str) -> Query:
+        """A query, ready for `rank`."""
+        return await self._engine.parse(records.check_text(text, "The query"))
+
+    async def rank(
+        self, prefix: Namespace, query: Query, limit: int
+    ) -> list[tuple[bytes, float | None]]:
+        """The ids of the best items with their scores, then those of items that have no row."""
+        dimensions = 0 if query.vector is None else query.vector.shape[1]
+        listed = set(await self._items.listed(prefix))
+        name = prefix, dimensions
+        with self._lock:
+            copy = self._copies.get(name) or _Copy(dimensions)
+        read: dict[bytes, bytes | None] = {}
+        while True:
+            try:
+                if len(listed) <= _INLINE_ROWS:
+                    missing, best = copy.rank(listed, read, query, limit)
+                else:
+                    missing, best = await asyncio.to_thread(copy.rank, listed, read, query, limit)
+            except ValueError:
+                with self._lock:
+                    self._copies.pop(name, None)
+                where = f"An item under {show('.'.join(prefix).encode())!r}".encode()
+                raise codec.corrupt(where, "has a damaged field `row`") from None
+            if not missing:
+                self._keep(name, copy, changed=bool(read))
+                return [(listed_id(entry), score) for entry, score in best]
+            entries = list(missing)
+            for start in range(0, len(entries), _READ_AT_ONCE):
+                read |= await self._read(entries[start : start + _READ_AT_ONCE], dimensions)
+
+    async def _read(self, entries: list[bytes], dimensions: int) -> dict[bytes, bytes | None]:
+        """Rows that another embedder made are made again here, and stay as they are in Redis."""
+        stored = await self._items.rows([*map(listed_id, entries)])
+        found = dict(zip(entries, stored, strict=True))
+        model = self._model(dimensions)
+        others = {entry: row.paths for entry, row in found.items() if row and row.model != model}
+        items = await self._items.load([*map(listed_id, others)])
+        documents = {
+            entry: (item.value, codec.load_json(paths, entry), item.updated_at)
+            for (entry, paths), item in zip(others.items(), items, strict=True)
+            if item
+        }
+        found |= dict.fromkeys(others)
+        found.update(zip(documents, await self.rows([*documents.values()]), strict=True))
+        return {entry: _NO_ARRIVAL + row.row if row else None for entry, row in found.items()}
+
+    def _keep(self, name: tuple[Namespace, int], copy: _Copy, *, changed: bool) -> None:
+        with self._lock:
+            if changed or name in self._copies:
+                self._copies[name] = copy
+                self._copies.move_to_end(name)
+            if changed:
+                total = sum(each.nbytes for each in self._copies.values())
+                while total > CACHE_BYTES and len(self._copies) > 1:
+                    total -= self._copies.popitem(last=False)[1].nbytes

@@ -1,0 +1,174 @@
+"""LangGraph's store on `store.graph_items`."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    IndexConfig,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    ensure_embeddings,
+    validate_op_namespace,
+)
+
+from redstore import InvalidValueError, codec, limits
+from redstore.adapters.langgraph import configs, filters
+from redstore.background import run
+from redstore.checkpoints.items import Namespace, item_id, listed_id
+from redstore.keys import Id
+from redstore.memory import DEFAULT, Default, Embedder
+
+if TYPE_CHECKING:
+    from redstore.adapters.langgraph.search import Searcher
+
+_AT_ONCE = 200
+_WIDENING = 8
+
+
+class _LangChainEmbedder:
+    def __init__(self, embed: Any) -> None:
+        self._embeddings = ensure_embeddings(embed)
+        model = getattr(embed, "model", None) or getattr(embed, "model_name", None)
+        named = embed if isinstance(embed, str) else getattr(embed, "__name__", None)
+        self.name = f"{named or type(embed).__name__}:{model if isinstance(model, str) else ''}"
+
+    async def embed(self, texts: list[str], *, query: bool) -> Any:
+        if query:
+            return [await self._embeddings.aembed_query(text) for text in texts]
+        return await self._embeddings.aembed_documents(texts)
+
+
+class RedstoreStore(BaseStore):
+    """A store for sync and async graphs, which searches by meaning and keywords together.
+
+    `index` is LangGraph's own option: its `fields` are what is searched, and its `embed` takes the
+    place of `embedder`. An item belongs to the user of the run that wrote it last, unless `user_of`
+    is given, which names the user of each namespace, or None.
+    """
+
+    def __init__(
+        self,
+        store: configs.AnyStore,
+        *,
+        embedder: Embedder | Default | None = DEFAULT,
+        index: IndexConfig | None = None,
+        user_of: Callable[[Namespace], Id | None] | None = None,
+    ) -> None:
+        core = configs.core_of(store)
+        self._items = core.graph_items
+        self._fields = (index or {}).get("fields") or ["$"]
+        self._user_of = user_of
+        if index and index.get("embed"):
+            embedder = _LangChainEmbedder(index["embed"])
+        # Only its embedder and its way of reading text are used. Nothing is stored in it.
+        self._memory = core.memory(scope="langgraph", embedder=embedder, reranker=None)
+
+    @cached_property
+    def _searcher(self) -> "Searcher":
+        engine = self._memory._engine  # It names the extra, if that is missing.
+        from redstore.adapters.langgraph.search import Searcher
+
+        return Searcher(self._items, engine)
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        return run(self.abatch(list(ops)))
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """As in LangGraph's own stores, a batch's reads come before its writes."""
+        ops = list(ops)
+        for op in ops:
+            validate_op_namespace(op)
+        reads = [op for op in ops if not isinstance(op, PutOp)]
+        found = iter(await _each(self._read, reads))
+        if len(reads) < len(ops):
+            puts = {item_id(op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
+            await self._write(puts)
+        return [None if isinstance(op, PutOp) else next(found) for op in ops]
+
+    async def _read(self, op: GetOp | SearchOp | ListNamespacesOp) -> Result:
+        if isinstance(op, GetOp):
+            (item,) = await self._items.load([item_id(op.namespace, op.key)])
+            return Item(**item._asdict()) if item else None
+        end = limits.count(op.offset, "offset", least=0) + limits.count(op.limit, "limit", least=0)
+        if isinstance(op, SearchOp):
+            return (await self._search(op, end))[op.offset : end] if op.limit else []
+        conditions = op.match_conditions or ()
+        path = next((each.path for each in conditions if each.match_type == "prefix"), ())
+        found = await self._items.namespaces(tuple(takewhile("*".__ne__, path)))
+        fitting = (ns for ns in found if all(filters.fits(ns, each) for each in conditions))
+        return sorted({namespace[: op.max_depth] for namespace in fitting})[op.offset : end]
+
+    async def _search(self, op: SearchOp, wanted: int) -> list[SearchItem]:
+        """At least the first `wanted` results. A filter makes it look further and further."""
+        prefix = tuple(op.namespace_prefix)
+        query = await self._searcher.parse(op.query) if op.query and op.query.strip() else None
+        found: list[SearchItem] = []
+        seen: set[bytes] = set()
+        depth = wanted
+        while True:
+            if query:
+                scores = await self._searcher.rank(prefix, query, depth)
+            else:
+                scores = [(listed_id(e), None) for e in await self._items.listed(prefix, depth)]
+            new = {id: score for id, score in scores if id not in seen}
+            seen.update(new)
+            ids = list(new)
+            for start in range(0, len(ids), _AT_ONCE):
+                some = ids[start : start + _AT_ONCE]
+                for id, item in zip(some, await self._items.load(some), strict=True):
+                    if item and filters.has_fields(item.value, op.filter or {}):
+                        found.append(SearchItem(**item._asdict(), score=new[id]))
+                if len(found) >= wanted:
+                    return found
+            if len(scores) < depth:
+                return found
+            depth *= _WIDENING
+
+    async def _write(self, puts: dict[bytes, PutOp]) -> None:
+        """Everything is checked and embedded before the first write."""
+        given = {id: op.value for id, op in puts.items() if op.value is not None}
+        if not all(isinstance(value, Mapping) for value in given.values()):
+            raise InvalidValueError("An item's value must be a dict.")
+        values = {id: codec.plain(dict(value), "An item") for id, value in given.items()}
+        texts = {id: codec.dump_json(value, "An item") for id, value in values.items()}
+        owners = {id: self._owner(puts[id].namespace) for id in values}
+        documents = {
+            id: (value, self._fields if index is None else index, None)
+            for id, value in values.items()
+            if (index := puts[id].index) is not False
+        }
+        made = await self._searcher.rows([*documents.values()]) if documents else []
+        rows = dict(zip(documents, made, strict=True))
+
+        async def write(id: bytes) -> None:
+            if id in texts:
+                await self._items.put(id, texts[id], rows.get(id), user_id=owners[id])
+            else:
+                await self._items.delete(id)
+
+        await _each(write, list(puts))
+
+    def _owner(self, namespace: Namespace) -> Id | None:
+        if self._user_of:
+            return self._user_of(namespace)
+        return configs.user_of(var_child_runnable_config.get() or {})
+
+
+async def _each(call: Callable[[Any], Any], arguments: list[Any]) -> list[Any]:
+    if len(arguments) == 1:
+        return [await call(arguments[0])]
+    results = []
+    for start in range(0, len(arguments), _AT_ONCE):
+        results += await asyncio.gather(*map(call, arguments[start : start + _AT_ONCE]))
+    return results

@@ -1,0 +1,167 @@
+import asyncio
+from typing import TypedDict
+
+import pytest
+
+pytest.importorskip("langgraph")
+pytest.importorskip("numkong")
+
+from langgraph.graph import StateGraph
+from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp
+from langgraph.store.memory import InMemoryStore
+
+from redstore import InvalidValueError, StateKey, sync
+from redstore.adapters.langgraph import RedstoreStore
+
+TOPICS = [("tea", "oolong", "drink"), ("dog", "puppy", "pet"), ("rain", "storm", "weather")]
+
+
+def embed(texts):
+    """A model that knows three topics."""
+    return [[0.1 + sum(word in text for word in topic) for topic in TOPICS] for text in texts]
+
+
+@pytest.fixture
+def items(store):
+    return RedstoreStore(store, index={"embed": embed, "dims": 3})
+
+
+def names(found):
+    return [item.key for item in found]
+
+
+async def documents(items):
+    seen = [await items.aget(("a",), "k")]
+    spaces = [("a",), ("a", "b"), ("a", "b", "c"), ("ab", "b"), ("x:{y}%", "\n*")]
+    for number, namespace in enumerate(spaces):
+        for key in ("z", "k:1:2:", ""):
+            await items.aput(namespace, key, {"n": number, "in": {"key": key}, "list": [1, None]})
+    await items.aput(("a",), "z", {"n": 9, "big": "x" * 100_000})
+    await items.adelete(("a", "b"), "z")
+    await items.adelete(("a", "b"), "unknown")
+    item = await items.aget(spaces[-1], "k:1:2:")
+    seen.append((item.namespace, item.key, item.value))
+    for prefix, options in (
+        (("a",), {}),
+        (("a", "b"), {"limit": 2, "offset": 1}),
+        (("a",), {"limit": 0}),
+        ((), {"filter": {"n": {"$gte": 2, "$lt": 4}, "in": {"key": "z"}}}),
+        ((), {"filter": {"n": {"$ne": 9}, "list": [1, None]}, "limit": 1, "offset": 12}),
+        (("none",), {}),
+    ):
+        found = await items.asearch(prefix, **options)
+        seen.append([(each.namespace, each.key, each.value, each.score) for each in found])
+    for options in (
+        {},
+        {"prefix": ("a", "*")},
+        {"prefix": ("*", "b"), "max_depth": 1},
+        {"suffix": ("b",)},
+        {"limit": 2, "offset": 1},
+    ):
+        seen.append(await items.alist_namespaces(**options))
+    ops = [PutOp(("a",), "new", {"v": 1}), GetOp(("a",), "new"), PutOp(("a",), "new", {"v": 2})]
+    return seen, await items.abatch(ops), (await items.aget(("a",), "new")).value
+
+
+async def searches(items):
+    await items.aput(("u", "1"), "tea", {"text": "likes oolong", "kind": "a"})
+    await items.aput(("u", "2"), "dog", {"text": "has a puppy", "kind": "a"})
+    await items.aput(("u", "3"), "rain", {"text": "a storm", "other": "puppy dog"}, ["text"])
+    await items.aput(("u", "3"), "hidden", {"text": "puppy"}, index=False)
+    await items.aput(("v",), "outside", {"text": "puppy pet dog"})
+    seen = [names(await items.asearch(("u",), query=q, limit=1)) for q in ("pet", "drink")]
+    found = await items.asearch(("u", "3"), query="pet")
+    seen.append([(each.key, each.score is None) for each in found])
+    seen.append(names(await items.asearch(("u",), query="pet", filter={"kind": "a"}, offset=1)))
+    await items.aput(("u", "1"), "tea", {"text": "got a dog"})
+    await items.adelete(("u", "2"), "dog")
+    return seen, names(await items.asearch(("u",), query="pet", limit=1))
+
+
+@pytest.mark.parametrize("scenario", [documents, searches])
+async def test_a_program_gets_what_it_gets_from_the_in_memory_store(items, scenario):
+    assert await scenario(items) == await scenario(InMemoryStore(index={"embed": embed, "dims": 3}))
+
+
+async def test_keywords_find_what_the_model_cannot_tell_apart(items):
+    await items.abatch([PutOp(("n",), str(n), {"text": f"tea order X{n}7"}) for n in range(20)])
+    assert names(await items.asearch(("n",), query="tea X137", limit=1)) == ["13"]
+
+
+async def test_a_filter_finds_its_item_behind_many_closer_ones(items):
+    await items.abatch([PutOp(("n",), str(n), {"text": "tea"}) for n in range(40)])
+    await items.aput(("n",), "far", {"text": "storm", "year": 2020})
+    found = await items.asearch(("n",), query="tea", filter={"year": {"$gt": 2000}}, limit=1)
+    assert names(found) == ["far"]
+
+
+async def test_a_search_sees_other_workers_writes_whatever_their_embedder(backend, items):
+    other = RedstoreStore(backend.open(), embedder=None)
+    assert await items.asearch(("n",), query="pet") == []
+    await items.aput(("n",), "tea", {"favourite_drink": "oolong"})
+    await other.aput(("n",), "dog", {"text": "a puppy"})
+    assert names(await items.asearch(("n",), query="pet")) == ["dog", "tea"]
+    assert names(await other.asearch(("n",), query="favourite?")) == ["tea"]
+
+
+async def test_a_rewritten_item_keeps_its_time_of_creation(items):
+    await items.aput(("n",), "k", {"v": 1})
+    first = await items.aget(("n",), "k")
+    await asyncio.gather(*[items.aput(("n",), "k", {"v": n}) for n in range(5)])
+    (last,) = await items.asearch(("n",))
+    assert first.created_at == last.created_at < last.updated_at
+
+
+async def test_a_batch_with_a_bad_write_stores_nothing(backend, store, items):
+    good = PutOp(("n",), "good", {"text": "fine"})
+    with pytest.raises(InvalidValueError):
+        await items.abatch([good, PutOp(("n",), "bad", {"set": {1}})])
+    with pytest.raises(InvalidNamespaceError):
+        await items.abatch([good, PutOp(("a.b",), "bad", {})])
+    with pytest.raises(ZeroDivisionError):
+        await RedstoreStore(store, index={"embed": lambda texts: 1 / 0}).abatch([good])
+    assert backend.keys() == []
+
+
+class Note(TypedDict):
+    key: str
+
+
+async def test_erasing_a_user_removes_what_their_runs_stored(backend, store, items):
+    def remember(note, runtime):
+        runtime.store.put(("notes",), note["key"], {"text": note["key"]})
+
+    async def remember_async(note, runtime):
+        await runtime.store.aput(("notes",), note["key"], {"text": note["key"]})
+
+    for node, key, named in (
+        (remember, "private tea", {"user_id": 7}),
+        (remember_async, "private dog", {"thread_id": StateKey(42, 7)}),
+        (remember_async, "kept", {"user_id": 8}),
+    ):
+        graph = StateGraph(Note).add_node("node", node).set_entry_point("node").compile(store=items)
+        await graph.ainvoke({"key": key}, {"configurable": named})
+    await items.aput(("notes",), "private dog", {"text": "private, and edited outside a run"})
+    by_namespace = RedstoreStore(store, embedder=None, user_of=lambda namespace: namespace[1])
+    await by_namespace.aput(("users", "7"), "k", {"text": "private"})
+    assert len(await items.asearch((), query="tea")) == 4
+    await store.erase_user(7)
+    assert b"private" not in backend.everything()
+    assert names(await items.asearch((), query="tea")) == ["kept"]
+
+
+async def test_blocking_calls_work_on_a_sync_store(backend):
+    with sync.Store.from_url(backend.url, namespace=backend.namespace) as store:
+        items = RedstoreStore(store, embedder=None)
+        items.put(("n",), "k", {"text": "Я живу в Казани"})
+        assert names(items.search(("n",), query="Казань")) == ["k"]
+        items.delete(("n",), "k")
+    assert backend.keys() == []
+
+
+@pytest.mark.backends("redis7")
+async def test_a_large_namespace_is_listed_and_searched_in_full(store):
+    items = RedstoreStore(store, embedder=None)
+    await items.abatch([PutOp(("n", str(n)), "k", {"text": f"item w{n}"}) for n in range(5100)])
+    assert len(await items.alist_namespaces(limit=10_000)) == 5100
+    assert (await items.asearch(("n",), query="w999"))[0].namespace == ("n", "999")
