@@ -1,0 +1,122 @@
+"""A session for the OpenAI Agents SDK."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from redstore import ConflictError, Key, Session, Store
+from redstore.adapters.openai_items import to_items, to_message
+from redstore.errors import missing_extra
+from redstore.keys import Id
+
+try:
+    from agents import TResponseInputItem
+    from agents.memory import (
+        SessionSettings,
+        coerce_session_settings,
+        resolve_session_limit,
+    )
+except ModuleNotFoundError as error:
+    raise missing_extra("openai-agents", "The OpenAI Agents adapter") from error
+
+__all__ = ["RedstoreSession"]
+
+T = TypeVar("T")
+
+
+class _Uninterrupted(asyncio.Task[T]):
+    """A task that refuses a cancellation, so whoever awaits it is cancelled only once it is done.
+
+    The store's deadline ends it. The SDK's `await_session_mutation` does this at twice the cost.
+    """
+
+    def cancel(self, msg: object = None) -> bool:
+        return False
+
+
+class RedstoreSession:
+    """The SDK's `Session` protocol on `store.sessions`.
+
+    The session belongs to `agent_id`, and to `user_id` or else the user of a StateKey. As the SDK
+    expects, a write that has begun is finished before a cancellation gets through.
+    """
+
+    def __init__(
+        self,
+        session_id: Key,
+        store: Store,
+        *,
+        user_id: Id | None = None,
+        agent_id: str = "default",
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+    ) -> None:
+        named = Session(id=session_id, agent_id=agent_id, user_id=user_id)  # type: ignore[arg-type]
+        self.session_id = named.id
+        self.user_id = named.user_id
+        self.agent_id = agent_id
+        self.session_settings: SessionSettings | None = coerce_session_settings(
+            session_settings or SessionSettings()
+        )
+        self._sessions = store.sessions
+        # Calls on one object take effect in the order in which they were made.
+        self._lock = asyncio.Lock()
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """The last `limit` items, by default as many as the settings say, the oldest first."""
+        limit = resolve_session_limit(limit, self.session_settings)
+        async with self._lock:
+            last = limit and max(limit, 0)
+            return to_items(await self._sessions.load_messages(self.session_id, last=last))
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """Add items at the end: all of them, or none."""
+        if messages := [to_message(item) for item in items]:
+            async with self._lock:
+                await _Uninterrupted(
+                    self._sessions.append_messages(
+                        self.session_id, messages, create_for=self.agent_id, user_id=self.user_id
+                    )
+                )
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Remove the last item and return it, or None if there is none."""
+        async with self._lock:
+            message = await _Uninterrupted(self._sessions.pop_message(self.session_id))
+        return to_items([message])[0] if message else None
+
+    async def clear_session(self) -> None:
+        """Remove all items."""
+        async with self._lock:
+            await _Uninterrupted(self._sessions.clear_messages(self.session_id))
+
+    # The SDK's wrappers look for the hooks below. Without them, a crash during compaction would
+    # leave an empty history, and an EncryptedSession with the wrong key would pop all of it.
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        if type(self) is not RedstoreSession:  # A subclass may change what it stores.
+            return False
+        messages = [to_message(item) for item in items]
+        async with self._lock:
+            session = await self._sessions.load_session(self.session_id)
+            if session is None:
+                return False
+            session.messages = messages
+            await self._sessions.save_session(session, overwrite=True)
+        return True
+
+    _validatable_pop = pop_item
+
+    async def _pop_item_with_validation(
+        self, validate: Callable[[TResponseInputItem], None]
+    ) -> TResponseInputItem | None:
+        async with self._lock:
+            while (session := await self._sessions.load_session(self.session_id)) and (
+                session.messages
+            ):
+                item: TResponseInputItem = to_items([session.messages.pop()])[0]
+                validate(item)
+                with suppress(ConflictError):
+                    await _Uninterrupted(self._sessions.save_session(session))
+                    return item
+        return None

@@ -1,0 +1,168 @@
+import asyncio
+
+import pytest
+
+pytest.importorskip("agents")
+
+from agents import Agent, Runner, SQLiteSession, function_tool
+from agents.memory import Session, SessionSettings
+from agents.testing import ScriptedModel, assistant_message, function_call
+
+from redstore import InvalidValueError, Message, StateKey
+from redstore.adapters.openai_agents import RedstoreSession
+
+ITEMS = [
+    {"role": "user", "content": "hello"},
+    {"content": "other order", "role": "user"},
+    {"role": "user", "content": [{"type": "input_image", "image_url": "data:,"}]},
+    {"type": "reasoning", "id": "r", "summary": [], "content": None},
+    {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "1", "output": "茶 🍵"},
+    {"role": "tool", "content": "a chat-style result", "tool_call_id": "1"},
+    {"type": "future", "big": 2**70, "keys": {1: (2,)}, "tiny": 1e-320, "far": float("inf")},
+    {"role": "assistant", "content": [{"text": "a", "type": "output_text"}, {"text": "b"}]},
+    {"role": "user", "content": "half a pair \ud83d"},
+    {"role": "", "content": ""},
+    {},
+]
+
+
+def said(text):
+    return {"role": "user", "content": text}
+
+
+@function_tool
+def price(tea: str) -> str:
+    return f"{tea}: 4"
+
+
+async def protocol_calls(open_session):
+    session, other = open_session("u"), open_session("u:history")
+    seen = [await session.get_items(), await session.pop_item(), await session.clear_session()]
+    await session.add_items([])
+    await session.add_items(ITEMS)
+    await other.add_items([said("apart")])
+    seen += [await session.get_items(limit) for limit in (None, 0, 1, 6, 7, 100)]
+    seen += [await session.pop_item() for _ in range(6)]
+    seen.append(await session.get_items())
+    await session.clear_session()
+    seen += await session.get_items(), await session.pop_item(), await other.get_items()
+    await session.add_items([said("again")])
+    return repr([*seen, await session.get_items()])  # The order of keys counts too.
+
+
+async def runs(open_session):
+    model = ScriptedModel(
+        [
+            [function_call("price", {"tea": "oolong"}, call_id="1")],
+            *([assistant_message(text)] for text in ("4", "8", "12", "16")),
+        ]
+    )
+    agent, session = Agent(name="waiter", model=model, tools=[price]), open_session("chat")
+    await Runner.run(agent, "one?", session=session)
+    await Runner.run(agent, "two?", session=session)
+    session.session_settings = SessionSettings(limit=4)  # It starts at the tool's result.
+    await Runner.run(agent, "three?", session=session)
+    async for _ in Runner.run_streamed(agent, "four?", session=session).stream_events():
+        pass
+    return [call.input for call in model.calls], await session.get_items(100)
+
+
+@pytest.mark.parametrize("scenario", [protocol_calls, runs])
+async def test_a_program_gets_what_it_gets_from_the_sdks_session(store, scenario):
+    theirs = []
+
+    def open_theirs(id):
+        theirs.append(SQLiteSession(id))
+        return theirs[-1]
+
+    expected = await scenario(open_theirs)
+    for each in theirs:
+        each.close()
+    assert await scenario(lambda id: RedstoreSession(id, store)) == expected
+
+
+async def test_it_is_a_session_of_the_store_too(store):
+    session = RedstoreSession(StateKey(42, 7), store, agent_id="waiter")
+    assert isinstance(session, Session)
+    await session.add_items([said("tea?"), assistant_message("Yes.").model_dump()])
+    await store.sessions.append_messages("42:7", [Message("user", "from elsewhere")])
+    (stored,) = await store.sessions.list_sessions("waiter")
+    assert [message.content for message in stored.messages] == ["tea?", "Yes.", "from elsewhere"]
+    assert (session.session_id, stored.user_id) == ("42:7", 7)
+    assert await session.get_items(-1) == []
+    assert await session.pop_item() == said("from elsewhere")
+
+
+async def test_a_cancelled_write_is_finished_first(backend, store):
+    session, observer = RedstoreSession("s", store), RedstoreSession("s", backend.open())
+    for write, left in (
+        (lambda: session.add_items([said("a"), said("b")]), 2),
+        (session.pop_item, 1),
+        (session.clear_session, 0),
+    ):
+        task = asyncio.create_task(write())
+        await asyncio.sleep(0)
+        while task.cancel():
+            await asyncio.sleep(0)
+        assert task.cancelled()
+        assert len(await observer.get_items()) == left
+
+
+async def test_concurrent_writers_lose_nothing_and_each_item_is_popped_once(backend):
+    sessions = [RedstoreSession("s", backend.open()) for _ in range(3)]
+    await asyncio.gather(*[sessions[n % 3].add_items([said(str(n))]) for n in range(18)])
+    numbers = [int(item["content"]) for item in await sessions[0].get_items()]
+    assert [n for n in numbers if n % 3 == 0] == [*range(0, 18, 3)]
+    popped = await asyncio.gather(*[sessions[n % 3].pop_item() for n in range(18)])
+    assert sorted(int(item["content"]) for item in popped) == [*range(18)]
+
+
+async def test_one_bad_item_stores_none(store):
+    session = RedstoreSession("s", store)
+    for bad in ({"output": {1}}, "text"):
+        with pytest.raises(InvalidValueError):
+            await session.add_items([said("fine"), bad])
+    assert await session.get_items() == []
+
+
+async def test_a_turn_can_clear_its_session_and_still_commit(store):
+    session = RedstoreSession("s", store)
+    await session.add_items([said("old")])
+    async with store.turn("s") as turn:
+        await session.clear_session()
+        turn.state = "fresh"
+    assert (await session.get_items(), await store.slots.get_state("s")) == ([], "fresh")
+
+
+async def test_a_wrong_key_pops_nothing_from_an_encrypted_session(store):
+    from agents.extensions.memory import EncryptedSession
+    from cryptography.fernet import InvalidToken
+
+    right, wrong = (EncryptedSession("s", RedstoreSession("s", store), key) for key in "ab")
+    await right.add_items([said("one"), said("two")])
+    with pytest.raises(InvalidToken):
+        await wrong.pop_item()
+    assert [await right.pop_item() for _ in range(3)] == [said("two"), said("one"), None]
+
+
+async def test_compaction_replaces_the_history_in_one_write(store, monkeypatch):
+    from unittest.mock import AsyncMock, Mock
+
+    from agents.memory import OpenAIResponsesCompactionSession
+
+    session = RedstoreSession("s", store)
+    await session.add_items([said("one"), said("two")])
+    monkeypatch.setattr(session, "clear_session", None)
+    client = Mock()
+    client.responses.compact = AsyncMock(return_value=Mock(output=[said("both")], usage=None))
+    compacting = OpenAIResponsesCompactionSession("s", session, client=client)
+    await compacting.run_compaction({"force": True, "compaction_mode": "input"})
+    assert await session.get_items() == [said("both")]
+
+
+async def test_erasing_a_user_removes_their_sessions(backend, store):
+    await RedstoreSession(StateKey(42, 7), store).add_items([said("private")])
+    await RedstoreSession("named", store, user_id=7).add_items([said("private")])
+    await store.erase_user(7)
+    assert backend.keys() == []
