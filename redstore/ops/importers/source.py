@@ -1,0 +1,63 @@
+"""Reads keys that are not ours."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from redstore import codec
+from redstore.wire import Settings, Wire
+
+_GONE, _NO_EXPIRY = -2, -1
+
+
+class Source:
+    """The keys under a prefix, on every primary."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        # The wire routes by partition, so each key has one that is on the key's server.
+        self.keys: dict[bytes, int] = {}
+
+    async def scan(self, prefix: str) -> None:
+        """Find the keys that start with `prefix`."""
+        pattern = re.sub(rb"([\\*?\[\]])", rb"\\\1", codec.dump_text(prefix, "`prefix`")) + b"*"
+        for partition, *_ in await self._wire.servers():
+            cursor = None
+            while cursor != b"0":
+                cursor, names = await self._wire.read(
+                    partition, "SCAN", int(cursor or 0), "MATCH", pattern, "COUNT", 1000
+                )
+                self.keys.update(dict.fromkeys(names, partition))
+
+    async def read(self, command: str, key: bytes, *args: str | int) -> Any:
+        """The reply to a read of a key, or None if the scan did not find it."""
+        if key not in self.keys:
+            return None
+        return await self._wire.read(self.keys[key], command, key, *args)
+
+    async def ttl(self, key: bytes) -> int | None:
+        """The milliseconds that a key has left: 0 for no expiry, None if it is gone."""
+        left = await self.read("PTTL", key)
+        return None if left in (None, _GONE) else 0 if left == _NO_EXPIRY else max(left, 1)
+
+
+@asynccontextmanager
+async def open_source(url: str, prefix: str) -> AsyncIterator[Source]:
+    """Connect to the Redis at `url` and scan it. Nothing is written there."""
+    settings = Settings(
+        url,
+        namespace="redstore-source",
+        partitions=None,
+        deadline=30,
+        replicas=0,
+        allow_eviction=True,
+        options={},
+    )
+    wire = Wire(settings)
+    try:
+        source = Source(wire)
+        await source.scan(prefix)
+        yield source
+    finally:
+        await wire.aclose()
