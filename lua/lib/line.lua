@@ -25,7 +25,8 @@ end
 -- Take a ticket out. `more` says whether its group has others.
 function line.leave(id, ticket, more)
   local key, waiting = base.key("line", id), base.key("waiting", id)
-  redis.call("ZREM", key, ticket)
+  -- A holder left the line when it was granted, and knows nothing of its group by now.
+  if redis.call("ZREM", key, ticket) == 0 then return end
   if redis.call("EXISTS", key) == 0 then
     redis.call("DEL", waiting)
   elseif not more then

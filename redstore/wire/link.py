@@ -66,7 +66,7 @@ class Link:
         self, partition: int, script: Script, subject: bytes, args: tuple[Argument, ...]
     ) -> Call:
         """A call of a script, ready to submit."""
-        build = script.in_memory if self.settings.memory else script.on_server
+        build = script.build(self.settings.memory is not None)
         command: tuple[Argument, ...] = (b"EVALSHA", build.sha, b"1", self._gates[partition])
         command += args + build.tail
         call = self.command(partition, command, subject)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, partial
 from hashlib import sha1
 from pathlib import Path
 from typing import TypeAlias
@@ -41,7 +41,7 @@ def _required(source: str, found: dict[str, str]) -> dict[str, str]:
 class Build:
     """A script as one kind of server takes it."""
 
-    def __init__(self, name: str, *, in_memory: bool) -> None:
+    def __init__(self, name: str, in_memory: bool) -> None:
         self.name = name
         shebang, body = _read(name).split("\n", 1)
         modules = _required(body, {})
@@ -67,14 +67,8 @@ class Script:
 
     def __init__(self, name: str) -> None:
         self.name = name
-
-    @cached_property
-    def on_server(self) -> Build:
-        return Build(self.name, in_memory=False)
-
-    @cached_property
-    def in_memory(self) -> Build:
-        return Build(self.name, in_memory=True)
+        # Not cached_property: on Python 3.11 that takes a lock, which a fork could inherit held.
+        self.build = cache(partial(Build, name))
 
 
 def lists(*groups: Sequence[Argument]) -> list[Argument]:

@@ -147,6 +147,22 @@ async def test_waiters_of_all_workers_go_in_arrival_order(backend):
     assert order == [0, 1, 2, 3, 5, 6, 7, 8]
 
 
+async def test_a_holder_that_fails_costs_its_neighbours_no_place(store, backend):
+    order, tasks = [], []
+
+    async def wait(worker, n):
+        async with worker.turn(KEY):
+            order.append(n)
+            raise KeyError
+
+    async with store.lock(KEY):
+        for n, worker in enumerate([store, store, store, backend.open()]):
+            tasks.append(asyncio.create_task(wait(worker, n)))
+            await eventually(lambda n=n: waiters(backend) == n + 1)
+    await asyncio.gather(*tasks, return_exceptions=True)
+    assert order == [0, 1, 2, 3]
+
+
 async def test_tasks_started_together_go_in_the_order_started(store):
     order = []
 
