@@ -9,7 +9,7 @@ from redstore.conversation.strategies import Strategy
 from redstore.conversation.text import render
 from redstore.conversation.transcript import Transcript
 from redstore.errors import ConflictError, InvalidValueError
-from redstore.keys import Id, Key, StateKey, encode_id, show
+from redstore.keys import Id, Key, StateKey, encode_id, show, user_of
 from redstore.sessions import Message, Session
 from redstore.sessions.messages import pack_all, unpack
 
@@ -77,8 +77,10 @@ class Conversation:
         name, present = encode_id(id), self._transcript
         if isinstance(id, StateKey) and id.user_id is not None:
             transcript.user_id = id.user_id
-        else:  # The text of the present key does not name its user.
-            transcript.user_id = present.user_id if name == present.id else self._user_id
+        elif name == present.id:  # The text of the present key may not name its user.
+            transcript.user_id = present.user_id
+        else:
+            transcript.user_id = user_of(id) if self._user_id is None else self._user_id
         transcript.id = name
         return transcript
 
