@@ -1,7 +1,6 @@
 """Serves a memory's tools to an MCP client."""
 
 import json
-from importlib.metadata import version
 from typing import Any
 
 from redstore.errors import RedstoreError, missing_extra
@@ -50,9 +49,7 @@ def create_server(tools: MemoryTools) -> Server[Any]:
             is_error="error" in result,
         )
 
-    return Server(
-        "redstore", version=version("redstore"), on_list_tools=list_tools, on_call_tool=call_tool
-    )
+    return Server("redstore", on_list_tools=list_tools, on_call_tool=call_tool)
 
 
 async def serve_stdio(tools: MemoryTools) -> None:

@@ -105,11 +105,13 @@ class MemoryEntry:
     score: float | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        self.memory_type = choice(MemoryType, self.memory_type, "memory_type")
-        profile = PROFILES[self.memory_type]
+        if type(self.memory_type) is not MemoryType:
+            self.memory_type = choice(MemoryType, self.memory_type, "memory_type")
         if self.importance is _BY_TYPE:
-            self.importance = profile.importance
-        self.tier = profile.tier if self.tier is _BY_TYPE else choice(MemoryTier, self.tier, "tier")
+            self.importance = PROFILES[self.memory_type].importance
+        if type(self.tier) is not MemoryTier:
+            tier = PROFILES[self.memory_type].tier if self.tier is _BY_TYPE else self.tier
+            self.tier = choice(MemoryTier, tier, "tier")
         if isinstance(self.tags, (tuple, set, frozenset)):
             self.tags = list(self.tags)
 

@@ -168,7 +168,7 @@ class _Run:
 
     async def _propose(self, members: Sequence[Record]) -> list[MemoryEntry] | None:
         if self.llm is None:
-            return beliefs.recurring(members)
+            return await asyncio.to_thread(beliefs.recurring, members)
         if len(shown := beliefs.independent(members)) < 2:
             return []
         if (reply := await verdicts.belief(self.llm, shown)) is None:

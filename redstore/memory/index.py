@@ -1,6 +1,7 @@
 """One memory's rows in this process, as arrays that take changes without being rebuilt."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from redstore.memory.entry import PROFILES, MemoryType
 from redstore.memory.rows import HEADER, Array
 
 TURN = PROFILES[MemoryType.CONVERSATION].code
+# Up to this many entries, every row is scored in full.
+SMALL = 3000
 _COLUMNS = {
     "arrival": np.uint64,
     "created": np.int64,
@@ -27,8 +30,8 @@ _ROW_BITS = np.uint64(32)
 _ROW_MASK = np.uint64(0xFFFFFFFF)
 _NO_POSTINGS = np.empty(0, np.uint64)
 _RECENT_POSTINGS = 32_768
-# What Python spends beside the arrays: on an index, and on an id with its place in a dict.
-_INDEX_BYTES, _ID_BYTES = 6144, 150
+# What Python spends beside the arrays: on an index, on an id in a dict, and on a row of a scene.
+_INDEX_BYTES, _ID_BYTES, _SCENE_BYTES = 8192, 150, 90
 
 
 class Index:
@@ -40,6 +43,8 @@ class Index:
         self.row_of: dict[bytes, int] = {}
         self.total_length = 0.0
         self.columns: dict[str, Array] = {}
+        # What ranking worked out about a small index, which holds until the next change.
+        self.scene: Any = None
         self._storage: dict[str, Array] = {
             name: np.zeros(capacity + 1, kind) for name, kind in _COLUMNS.items()
         }
@@ -59,7 +64,8 @@ class Index:
     def nbytes(self) -> int:
         arrays = (*self._storage.values(), self._postings, self._recent)
         python = _INDEX_BYTES + _ID_BYTES * len(self.ids) + self._id_bytes
-        return python + sum(array.nbytes for array in arrays)
+        scene = _SCENE_BYTES * len(self.ids) if len(self) <= SMALL else 0
+        return python + scene + sum(array.nbytes for array in arrays)
 
     def stage(self, changes: Mapping[bytes, bytes | None]) -> None:
         """Take new rows, and None for deleted ones. Call `settle` before the next search.
@@ -68,6 +74,7 @@ class Index:
         """
         if self.row_of and (dead := [self.row_of.pop(id) for id in changes if id in self.row_of]):
             self._storage["alive"][dead] = False
+            self._storage["opener"][dead] = 0
             self.total_length -= float(self._storage["length"][dead].sum(dtype=np.float64))
             self._unlinked.append(self._storage["thread"][dead])
         if ids := [id for id, row in changes.items() if row is not None]:
@@ -117,6 +124,7 @@ class Index:
                 self._recent = _NO_POSTINGS
         if len(self.ids) > len(self) * 1.25 + 32:
             self._drop_dead_rows()
+        self.scene = None
         self.columns = {name: array[: len(self.ids)] for name, array in self._storage.items()}
         if self._unlinked:
             threads, self._unlinked = np.concatenate(self._unlinked), []
@@ -146,7 +154,10 @@ class Index:
         """Chain the turns of these sessions in order of time."""
         column = self.columns
         thread = column["thread"]
-        touched = thread != 0 if len(threads) >= len(self) // 2 else np.isin(thread, threads)
+        if len(threads) >= len(self) // 2:
+            touched = thread != 0
+        else:
+            touched = np.isin(thread, np.unique(threads), kind="sort")
         rows = np.flatnonzero(touched & column["alive"])
         if not len(rows):
             return
@@ -168,12 +179,16 @@ class Index:
             for term in (ends > starts).nonzero()[0].tolist():
                 rows = (postings[starts[term] : ends[term]] & _ROW_MASK).view(np.int64)
                 if (earlier := found.get(owners[term])) is not None:
-                    disjoint = earlier[-1] < rows[0]
-                    rows = (
-                        np.concatenate([earlier, rows]) if disjoint else np.union1d(earlier, rows)
-                    )
+                    rows = self._union(earlier, rows)
                 found[owners[term]] = rows
         if len(self.ids) == len(self) + 1:
             return found
         living = {place: rows[self.columns["alive"][rows]] for place, rows in found.items()}
         return {place: rows for place, rows in living.items() if len(rows)}
+
+    def _union(self, first: Array, second: Array) -> Array:
+        if first[-1] < second[0]:
+            return np.concatenate([first, second])
+        either = np.zeros(len(self.ids), np.bool_)
+        either[first] = either[second] = True
+        return either.nonzero()[0]

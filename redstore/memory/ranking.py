@@ -8,7 +8,7 @@ import numpy as np
 
 from redstore.memory import rows as trait
 from redstore.memory.entry import PROFILES, MemoryType
-from redstore.memory.index import TURN, Index
+from redstore.memory.index import SMALL, TURN, Index
 from redstore.memory.query import Query
 from redstore.memory.rows import Array
 
@@ -25,7 +25,7 @@ LENGTH, ENDS_ASKING, ABOUT_SELF, TELLS_TIME, HAS_NAME = 0.45, -0.5, 0.3, 0.4, 0.
 TIME_WANTED, NAME_WANTED = 1.6, 0.9
 # Other entries were written to be remembered, so they count as a telling turn. An episode repeats
 # its sources, which come first.
-STATEMENT, EPISODE = 0.7, -2.0
+STATEMENT, EPISODE = 0.7, -3.5
 LENGTH_PENALTY = 0.22
 NAME_AS_KEYWORD = 0.3
 
@@ -33,8 +33,9 @@ _EPISODE = PROFILES[MemoryType.EPISODE].code
 _MICROS_A_DAY = 86_400_000_000
 _FADE_DAYS = 5
 _MOST_KEYWORDS = 256
-# Above _SCORED_IN_FULL rows, a rough score picks those whose surroundings are looked at.
-_SCORED_IN_FULL, _SHORTLIST = 3000, 150
+# In an index that is not small, a rough score picks the rows whose surroundings are looked at.
+_SHORTLIST = 150
+_SHARES = np.array([[1], [IN_PREVIOUS], [IN_NEXT], [TWO_BEFORE], [TWO_AFTER]], np.float32)
 # A few entries say little about the spread of cosines, so it is drawn towards the usual one.
 _USUAL_SPREAD, _USUAL_WEIGHT = 0.1, 5
 _SAMPLE = 8192
@@ -133,13 +134,15 @@ def _priors(asks_when: bool, asks_name: bool) -> Array:
 
 
 def _shortlist(
-    index: Index, similarity: Array, matches: _Matches, allowed: Array, limit: int
+    index: Index, query: Query, similarity: Array, matches: _Matches, allowed: Array, limit: int
 ) -> Array:
     """Row 0, the rows that match best by themselves, and the turns around those."""
     rough = matches.bonus / 2
     rough += similarity
     for weight, rows in zip(matches.weights, matches.rows, strict=True):
         np.add.at(rough, rows, weight)
+    if query.vector is None:
+        allowed = allowed & (rough > 0)
     wanted = _SHORTLIST + 2 * limit
     # A sample's best scores give a floor that spares sorting nearly all rows.
     step = len(rough) // _SAMPLE + 1
@@ -151,64 +154,76 @@ def _shortlist(
     around = [np.zeros(1, np.intp), rows]
     for link in (index.columns["before"], index.columns["after"]):
         around += [link[rows], link[link[rows]]]
-    return np.unique(np.concatenate(around))
+    rows = np.sort(np.concatenate(around))
+    return rows[np.diff(rows, prepend=-1) > 0]
 
 
 def _best(index: Index, rows: Array, scores: Array, limit: int) -> Array:
     """The places of the highest scores, in order. Of equals, the newer comes first."""
     places = np.arange(len(rows))
+    column = index.columns
     if len(rows) > limit:
-        places = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
-    rows, column = rows[places], index.columns
+        least = np.partition(scores, -limit)[-limit]
+        places = (scores >= least).nonzero()[0]
+        if len(places) > _SAMPLE:  # Sorting so many equals would take longer than the search.
+            tied = scores[places] == least
+            newest = np.argpartition(column["arrival"][rows[places[tied]]], -min(limit, tied.sum()))
+            places = np.concatenate([places[~tied], places[tied][newest[-limit:]]])
+    rows = rows[places]
     order = np.lexsort((column["arrival"][rows], column["created"][rows], scores[places]))
     return places[order[: -limit - 1 : -1]]
 
 
-def _in_context(
-    column: dict[str, Array], hits: Array, weights: Array, meaning: Array
-) -> tuple[Array, Array]:
-    """The match of each row and its keyword score, both with help from the turns around."""
-    before, after = column["before"], column["after"]
-    around = (before, after, before[before], after[after])
-    asked = (column["traits"][before] & trait.ASKS).astype(bool)
-    previous = np.where(asked, np.float32(IN_QUESTION), np.float32(IN_PREVIOUS))
-    spread = hits.copy()
-    for link, share in zip(around, (previous, IN_NEXT, TWO_BEFORE, TWO_AFTER), strict=True):
-        np.maximum(spread, hits.take(link, axis=1) * share, out=spread)
-    keywords = np.einsum("i,ij", weights, spread)
+class _Scene:
+    """The rows that are scored in full, with all that does not depend on the query."""
 
-    match = meaning + keywords
-    match[0] = _NO_MATCH
-    nearby = match.copy()
-    for link in around:
-        np.maximum(nearby, match[link], out=nearby)
-    best = match.copy()
-    np.maximum.at(best, column["opener"], match)
-    answer = np.maximum(meaning[before], 0) * asked
-    return OWN * match + NEARBY * nearby + SESSION * best[
-        column["opener"]
-    ] + ANSWER * answer, keywords
+    def __init__(self, index: Index, rows: Array | None) -> None:
+        column = index.columns
+        self.rows = np.arange(len(index.ids)) if rows is None else rows
+        before, after, opener, length, kind, traits = (
+            column[name] if rows is None else column[name][rows]
+            for name in ("before", "after", "opener", "length", "type", "traits")
+        )
+        # The last turn of a session lends nothing to the others. It is often the query itself,
+        # stored a moment ago, and would lift all the talk before it.
+        lends = after != 0
+        self.place = None
+        if rows is not None:
+            self.place = np.zeros(len(index.ids), np.int32)
+            self.place[rows] = np.arange(len(rows))
+            before, after = self.place[before].astype(np.intp), self.place[after].astype(np.intp)
+            # This gives each session a number of its own, below the number of rows.
+            opener = np.sort(opener).searchsorted(opener)
+        length = length * (len(index) / index.total_length)
+        self.brevity = 1 / (1 - LENGTH_PENALTY + LENGTH_PENALTY * length)
+        self.length_prior = LENGTH * np.log(length.clip(0.05, 3)) * (kind == TURN)
+        self.kind = kind.astype(np.intp) << 8 | traits
+        self.has_turns = bool(lends.any())
+        if self.has_turns:
+            self.lends_to, self.session = opener * lends, opener * (kind == TURN)
+            self.before = before
+            self.asked = (traits[before] & trait.ASKS).astype(np.float32)
+            itself = np.arange(len(before))
+            self.around = np.array([itself, before, after, before[before], after[after]])
+            self.around[1:] *= lends[self.around[1:]]
+            self.shares = self.brevity[self.around] * _SHARES
+            self.shares[1] *= 1 + self.asked * (IN_QUESTION / IN_PREVIOUS - 1)
 
-
-def _scores(
-    column: dict[str, Array], hits: Array, matches: _Matches, meaning: Array, query: Query
-) -> tuple[Array, Array]:
-    """The full score of each row, and its keyword score. `length` is relative to the mean."""
-    length, weights = column["length"], matches.weights
-    score = _priors(query.asks_when, query.asks_name)[
-        column["type"].astype(np.intp) << 8 | column["traits"]
-    ]
-    if matches.complete and len(hits):
-        score += np.float32(EVERY_KEYWORD) * hits.all(axis=0)
-    hits = hits / (1 - LENGTH_PENALTY + LENGTH_PENALTY * length)
-    if column["after"].any():
-        match, keywords = _in_context(column, hits, weights, meaning)
-    else:
-        keywords = np.einsum("i,ij", weights, hits)
-        match = (OWN + NEARBY + SESSION) * (meaning + keywords)
-    score += match
-    score += LENGTH * np.log(np.clip(length, 0.05, 3)) * (column["type"] == TURN)
-    return score, keywords
+    def match(self, hits: Array, weights: Array, meaning: Array) -> tuple[Array, Array]:
+        """Each row's match and its keyword score, both with help from the turns around it."""
+        if not self.has_turns:
+            keywords = np.dot(weights, hits) * self.brevity
+            return (OWN + NEARBY + SESSION) * (meaning + keywords), keywords
+        keywords = np.dot(weights, (hits.take(self.around, axis=1) * self.shares).max(axis=1))
+        own = meaning + keywords
+        own[0] = _NO_MATCH
+        best = np.full(len(own), _NO_MATCH, np.float32)
+        np.maximum.at(best, self.lends_to, own)
+        best[0] = best[1:].max()  # An entry that is no turn stands level with the best session.
+        match = OWN * own + NEARBY * own.take(self.around).max(axis=0)
+        match += SESSION * np.maximum(best.take(self.session), own)
+        match += ANSWER * np.maximum(meaning.take(self.before), 0) * self.asked
+        return match, keywords
 
 
 def rank(
@@ -217,32 +232,35 @@ def rank(
     """The ids and scores of the best allowed rows. `importance` is the weight of that field."""
     meaning = _similarity(index, query)
     matches = _Matches(index, query)
-    column, bonus = dict(index.columns), matches.bonus
-    rows = np.arange(len(index.ids))
-    keyword_rows = matches.rows
-    if len(rows) > _SCORED_IN_FULL:
-        rows = _shortlist(index, meaning, matches, allowed, limit)
-        place = np.zeros(len(index.ids), np.int32)
-        place[rows] = np.arange(len(rows))
-        column = {name: array[rows] for name, array in column.items() if name != "vector"}
-        column["before"], column["after"] = place[column["before"]], place[column["after"]]
-        _, first, session = np.unique(column["opener"], return_index=True, return_inverse=True)
-        column["opener"] = first[session]
-        meaning, bonus, allowed = meaning[rows], bonus[rows], allowed[rows]
-        keyword_rows = [place[each] for each in keyword_rows]
-    hits = np.zeros((len(keyword_rows), len(rows)), np.bool_)
-    for hit, each in zip(hits, keyword_rows, strict=True):
-        hit[each] = True
-    hits[:, 0] = False
-    column["length"] = column["length"] * (len(index) / index.total_length)
-
-    scores, keywords = _scores(column, hits, matches, meaning, query)
-    scores += bonus
+    bonus: Array = matches.bonus
     if importance:
-        scores += column["importance"] * np.float32(importance / 255)
+        bonus = bonus + index.columns["importance"] * np.float32(importance / 255)
+    named = matches.bonus
+    if len(index) <= SMALL:
+        scene = index.scene = index.scene or _Scene(index, None)
+    else:
+        scene = _Scene(index, _shortlist(index, query, meaning, matches, allowed, limit))
+        meaning, bonus, named, allowed = (
+            each[scene.rows] for each in (meaning, bonus, named, allowed)
+        )
+    hits = np.zeros((len(matches.rows), len(scene.rows)), np.float32)
+    for hit, rows in zip(hits, matches.rows, strict=True):
+        if scene.place is None:
+            hit[rows] = 1
+        else:
+            places = scene.place.take(rows)
+            hit[places[places > 0]] = 1
+
+    scores, keywords = scene.match(hits, matches.weights, meaning)
+    scores += _priors(query.asks_when, query.asks_name).take(scene.kind)
+    scores += scene.length_prior
+    scores += bonus
+    if matches.complete and len(hits):
+        scores += EVERY_KEYWORD * hits.min(axis=0)
     if query.vector is None:
-        allowed = allowed & ((keywords > 0) | (bonus > 0))
+        allowed = allowed & ((keywords > 0) | (named > 0))
     # Rounding keeps equal entries equal, in whatever order a process happened to load them.
-    rows, scores = rows[allowed], scores[allowed].round(3)
+    rows, scores = scene.rows[allowed], np.rint(scores[allowed] * 1000)
     best = _best(index, rows, scores, limit)
-    return [index.ids[row] for row in rows[best].tolist()], scores[best].tolist()
+    ids = [index.ids[row] for row in rows[best].tolist()]
+    return ids, [score / 1000 for score in scores[best].tolist()]

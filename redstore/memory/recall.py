@@ -7,21 +7,23 @@ import numpy as np
 from redstore.codec import load_time
 from redstore.errors import ConfigurationError
 from redstore.memory import statements
-from redstore.memory.engine import Engine, Found
+from redstore.memory.engine import Engine
 from redstore.memory.entry import MemoryEntry, MemoryType
 from redstore.memory.filter import Filter
+from redstore.memory.index import Index
 from redstore.memory.models import Reranker
 from redstore.memory.neighbours import RELATED, unit
-from redstore.memory.records import NONE, RESTORED, VERDICT, Record
+from redstore.memory.records import LATER, NONE, RESTORED, VERDICT, Record
 from redstore.memory.shelf import BATCH_ENTRIES
 from redstore.memory.statements import Evidence, Statement
 from redstore.wire import Script
 
 _TOUCH = Script("memory/touch")
 # Both are small beside the gap between a real hit and an unrelated entry, which is 3 or more.
-_IMPORTANCE, _STRENGTH = 1.0, 0.3
+_IMPORTANCE, _STRENGTH = 1.0, 0.15
 _SPARE, _RERANKED = 10, 40
 _RERANKER_SHARE = 0.5
+_TURN = MemoryType.CONVERSATION
 _COMPARED = 30
 _LONGEST_CHAIN = 4
 # A bare change of value comes first only if it is nearly as good an answer.
@@ -54,74 +56,94 @@ def _one_source(later: MemoryEntry, earlier: MemoryEntry) -> bool:
     )
 
 
-def _corrections(text: str, found: Found, ranked: list[Record]) -> dict[str, str]:
-    """For results that another one seems to correct, the id of the latest such."""
-    index = found.source
-    short = [
+def _comes_first(later: Record, earlier: Record, evidence: Evidence, asked_for: bool) -> bool:
+    """`asked_for` says that the query has a word that only the earlier entry has."""
+    if later.entry.memory_type == _TURN:
+        # Chat is full of "now", so a turn needs plainer words to get ahead of a statement.
+        among_turns = earlier.entry.memory_type == _TURN
+        return evidence >= (Evidence.SAYS_NOW if among_turns else Evidence.SAYS_CHANGED)
+    return evidence > Evidence.OTHER_VALUE or (
+        not asked_for
+        and later.entry.importance >= earlier.entry.importance
+        and _score(earlier) - _score(later) <= _CLOSE_SCORES
+    )
+
+
+def _corrections(text: str, index: Index, ranked: list[Record]) -> dict[str, str | None]:
+    """The latest correction of each result that has one. None overrules a stored link."""
+    newest = sorted(ranked, key=lambda record: record.moment, reverse=True)
+    newest = [
         record
-        for record in ranked[:_COMPARED]
+        for record in newest
         if len(record.entry.content) <= statements.LONGEST and record.id in index.row_of
     ]
-    short.sort(key=lambda record: record.moment, reverse=True)
-    said = [Statement(record.entry.content, record.entry.speaker) for record in short]
-    vectors = unit(index.columns["vector"][[index.row_of[record.id] for record in short]])
+    laters = [
+        place
+        for place, entry in enumerate(record.entry for record in newest[:-1])
+        if not entry.derived_from
+        and statements.may_correct(entry.content, by_value=entry.memory_type != _TURN)
+    ]
+    if not laters:
+        return {}
+    newest = newest[laters[0] :]
+    said = [Statement(record.entry.content, record.entry.speaker) for record in newest]
+    vectors = unit(index.columns["vector"][[index.row_of[record.id] for record in newest]])
     alike = (np.einsum("ik,jk", vectors, vectors) >= RELATED).tolist()
     asked = set(statements.stems(text))
-    corrections: dict[str, str] = {}
-    for place, record in enumerate(short):
-        earlier = record.entry
-        if record.state[VERDICT] == RESTORED:
-            continue
-        for other in range(place):
-            later = short[other].entry
-            evidence = said[other].corrects(said[place], alike=alike[place][other])
-            if not evidence or later.derived_from or not _one_source(later, earlier):
-                continue
-            if later.memory_type == MemoryType.CONVERSATION:
-                # Chat is full of "now", so a turn needs plainer words to get ahead.
-                among_turns = earlier.memory_type == MemoryType.CONVERSATION
-                if evidence < (Evidence.SAYS_NOW if among_turns else Evidence.SAYS_CHANGED):
-                    continue
-            if evidence == Evidence.OTHER_VALUE and (
-                asked & (said[place].stems - said[other].stems)
-                or later.importance < earlier.importance
-                or _score(record) - _score(short[other]) > _CLOSE_SCORES
+    corrections: dict[str, str | None] = {}
+    for new in (place - laters[0] for place in laters):
+        later = newest[new]
+        for old, earlier in enumerate(newest[new + 1 :], new + 1):
+            evidence = said[new].corrects(said[old], alike=alike[new][old])
+            if (
+                not evidence
+                or corrections.get(earlier.entry.id)
+                or earlier.state[VERDICT] == RESTORED
+                or not _one_source(later.entry, earlier.entry)
             ):
-                if earlier.contradicted_by == later.id:
-                    corrections[earlier.id] = earlier.id
                 continue
-            corrections[earlier.id] = later.id
-            break
+            asked_for = bool(asked & (said[old].stems - said[new].stems))
+            if _comes_first(later, earlier, evidence, asked_for):
+                corrections[earlier.entry.id] = later.entry.id
+            elif earlier.entry.contradicted_by == later.entry.id:
+                corrections[earlier.entry.id] = None
     return corrections
 
 
-async def _corrections_first(
-    engine: Engine, text: str, filter: Filter, found: Found, ranked: list[Record], limit: int
+async def _linked(engine: Engine, filter: Filter, ranked: list[Record]) -> list[Record]:
+    """The entries that upkeep found to contradict the results, and that the search passed over."""
+    seen, linked, frontier = {record.id for record in ranked}, [], ranked
+    for _ in range(_LONGEST_CHAIN):
+        ids = {record.state[LATER] for record in frontier if record.state[LATER]} - seen
+        if not ids:
+            break
+        seen |= ids
+        found = await engine.shelf.get_many(sorted(ids))
+        frontier = [record for record in found.values() if filter.admits(record.entry)]
+        for record in frontier:
+            record.entry.score = _score(ranked[-1])
+        linked += frontier
+    return linked
+
+
+def _corrections_first(
+    ranked: list[Record], linked: list[Record], guessed: dict[str, str | None]
 ) -> list[MemoryEntry]:
-    """The best entries that are not superseded, each after those that correct it."""
-    guessed = _corrections(text, found, ranked)
-    known: dict[str, MemoryEntry | None] = {record.entry.id: record.entry for record in ranked}
+    """The entries that are not superseded, each after those that correct it."""
+    known = {record.entry.id: record.entry for record in (*ranked, *linked)}
     results: dict[str, MemoryEntry] = {}
     for record in ranked:
-        chain = [record.entry]
+        chain = [entry := record.entry]
         while len(chain) <= _LONGEST_CHAIN:
-            last = chain[-1]
-            id = last.superseded_by or guessed.get(last.id) or last.contradicted_by
-            if id is None or id == last.id:
+            id = entry.superseded_by or guessed.get(entry.id, entry.contradicted_by)
+            if id is None or id not in known:
                 break
-            if id not in known:
-                linked = await engine.shelf.get(id.encode())
-                known[id] = linked.entry if linked and filter.admits(linked.entry) else None
-            if (later := known[id]) is None:
-                break
-            chain.append(later)
+            chain.append(entry := known[id])
         for entry in reversed(chain):
             if entry.id not in results and not entry.superseded_by:
                 entry.score = record.entry.score
                 results[entry.id] = entry
-        if len(results) >= limit:
-            break
-    return list(results.values())[:limit]
+    return list(results.values())
 
 
 async def _touch(engine: Engine, entries: list[MemoryEntry], session_id: bytes | None) -> None:
@@ -162,6 +184,8 @@ async def recall(
     for record in found.records:
         record.entry.score = _score(record) + _STRENGTH * record.entry.strength(found.now)
     ranked = sorted(found.records, key=_score, reverse=True)
-    entries = await _corrections_first(engine, text, filter, found, ranked, limit)
+    linked = await _linked(engine, filter, ranked)
+    guessed = _corrections(text, found.source, ranked[:_COMPARED] + linked[:_COMPARED])
+    entries = _corrections_first(ranked, linked, guessed)[:limit]
     await _touch(engine, entries, session_id)
     return entries

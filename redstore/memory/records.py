@@ -112,7 +112,7 @@ def dump(entry: MemoryEntry) -> tuple[bytes, bytes, bytes]:
     created = dump_time(entry.created_at, "`created_at`")
     content = dump_json(entry.content, name)
     rest = dump_json(_checked_fields(entry), name)
-    if len(rest) > TEXT_BYTES:
+    if len(rest) > TEXT_BYTES and not entry.derived_from:
         raise TooLargeError(
             f"{name} has metadata and labels past the limit of {TEXT_BYTES // 1024} KiB. Trim them."
         )

@@ -16,7 +16,7 @@ _CHANGE = re.compile(
     r"\b(?:no longer|any ?more|instead|actually|correction|moved|relocated|switched|changed|quit"
     r"|stopped|gave up|cancell?ed|rescheduled|postponed|renamed|replaced|updated?|from now on)\b"
 )
-_PRESENT = re.compile(r"\b(?:now|nowadays|currently|these days|new)\b")
+_PRESENT = re.compile(r"\b(?:now|nowadays|currently|these days)\b")
 _ADDITION = re.compile(r"\b(?:also|too|another|second|as well|both|besides)\b")
 # Wording that gives something one value at a time, and wording that only looks like it.
 _ONE_VALUE = re.compile(
@@ -61,6 +61,15 @@ def stems(text: str) -> list[str]:
     return [terms.stem(word) for word in words if word not in terms.STOP_WORDS] + terms.bigrams(
         runs
     )
+
+
+def may_correct(text: str, *, by_value: bool) -> bool:
+    """A quick test that every correction passes. `by_value` includes those that do not say so."""
+    lower = text.lower()
+    cues = (
+        (_PRESENT, _NEGATION, _CHANGE, _ONE_VALUE) if by_value else (_PRESENT, _NEGATION, _CHANGE)
+    )
+    return len(text) <= LONGEST and "?" not in text and any(cue.search(lower) for cue in cues)
 
 
 class Statement:
@@ -147,9 +156,15 @@ class Statement:
             same = self.stems <= earlier.stems or earlier.stems <= self.stems
             return Evidence.SAYS_NOW if same else Evidence.NONE
         if (
-            _ONE_VALUE.search(self.lower)
+            self._gives_other_value_than(earlier)
             and not _MANY_VALUES.search(self.lower)
-            and self._gives_other_value_than(earlier)
+            and (owner := self._owner_of_value()) is not None
+            and owner == earlier._owner_of_value()
         ):
             return Evidence.OTHER_VALUE
         return Evidence.NONE
+
+    def _owner_of_value(self) -> list[str] | None:
+        """The words up to the verb: "the rent is" in "The rent is 900"."""
+        verb = _ONE_VALUE.search(self.lower)
+        return stems(self.lower[: verb.end()]) if verb else None

@@ -135,12 +135,13 @@ def _alternatives(word: str) -> tuple[tuple[int, ...], int]:
 def of_query(text: str, words: list[str], runs: list[str]) -> list[Wanted]:
     """What to look for. A word that is repeated counts for more."""
     weak = FUNCTION_WORDS.get(_language(text, words) or "", FRAMING_WORDS)
-    telling = _telling(words)
-    counts = Counter(map(stem, telling))
-    wanted = [
-        Wanted(*_alternatives(word), (_WEAK if word in weak else 1) * (1 + log(counts[root])))
-        for root, word in dict(zip(map(stem, telling), telling, strict=True)).items()
-    ]
+    wanted: list[Wanted] = []
+    forms: dict[str, list[str]] = {}
+    for word in _telling(words):
+        forms.setdefault(stem(word), []).append(word)
+    for word, *repeats in forms.values():
+        weight = (_WEAK if word in weak else 1) * (1 + log(1 + len(repeats)))
+        wanted.append(Wanted(*_alternatives(word), weight))
     if runs:
         for pieces, weight in ((bigrams(runs), 1), ("".join(runs), _WEAK)):
             wanted += [

@@ -1,0 +1,202 @@
+"""Long-term memory beside mem0, and at 100,000 entries. No embedding model runs on either side.
+
+mem0 pins other versions than the rest, so MEM0_PYTHON may name the Python of its own environment.
+"""
+
+import asyncio
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+import timeit
+import tracemalloc
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate, product
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Timing, main, measure, median
+from redstore import MemoryEntry, MemoryType, Store
+
+WIDTH, LARGE, USERS = 384, 100_000, 10_000
+SYLLABLES = [consonant + vowel for consonant, vowel in product("bdfgklmnprtvz", "aiou")]
+WORDS = ["".join(parts) for parts in product(SYLLABLES, repeat=3)][::7]
+ZIPF = list(accumulate(1 / (rank + 5) for rank in range(len(WORDS))))
+FILLERS = ["the", "a", "of", "I", "to", "and", "was", "my", "with", "in"]
+SPEAKERS = ["Ada", "Ben"]
+
+
+class Corpus:
+    """Chat-sized texts with Zipf's word frequencies, and an embedder that looks them up."""
+
+    name = "table"
+
+    def __init__(self, size):
+        chance = random.Random(size)
+
+        def sentence(length):
+            words = chance.choices(WORDS, cum_weights=ZIPF, k=length)
+            return " ".join(f"{chance.choice(FILLERS)} {word}" for word in words)
+
+        self.texts = [f"{SPEAKERS[n % 2]}: {sentence(chance.randint(4, 20))}." for n in range(size)]
+        self.queries = [f"What did {SPEAKERS[n % 2]} {sentence(4)}?" for n in range(200)]
+        numbers = np.random.default_rng(size)
+        topics = numbers.standard_normal((size // 10, WIDTH), np.float32)
+        self.vectors = topics[numbers.integers(len(topics), size=size + 200)]
+        self.vectors += 0.6 * numbers.standard_normal(self.vectors.shape, np.float32)
+        self.vectors /= np.linalg.norm(self.vectors, axis=1, keepdims=True)
+        self.row = {text: row for row, text in enumerate(self.texts + self.queries)}
+
+    async def embed(self, texts, *, query):
+        return self.vectors[[self.row.get(text, 0) for text in texts]]
+
+    def entries(self, memory_type=MemoryType.CONVERSATION):
+        start = datetime.now(UTC) - timedelta(days=1, minutes=len(self.texts))
+        return [
+            MemoryEntry(
+                text,
+                memory_type,
+                speaker=SPEAKERS[n % 2],
+                session_id=f"session-{n // 25}",
+                created_at=start + timedelta(minutes=n),
+            )
+            for n, text in enumerate(self.texts)
+        ]
+
+    def query(self, step):
+        return self.queries[step % len(self.queries)]
+
+
+async def timed(work):
+    started = time.perf_counter()
+    await work
+    return time.perf_counter() - started
+
+
+def run_mem0(corpus, folder):
+    Path(folder, "texts.json").write_text(json.dumps([corpus.texts, corpus.queries]))
+    np.save(Path(folder, "vectors.npy"), corpus.vectors)
+    script = Path(__file__).parent / "peers" / "mem0_search.py"
+    python = os.environ.get("MEM0_PYTHON", sys.executable)
+    result = json.loads(subprocess.check_output([python, script, folder]))
+    return Timing(result["adds"]), Timing.of(result["searches"], sum(result["searches"]))
+
+
+async def against_mem0(bench, store):
+    corpus = Corpus(1000)
+    their_adds, their_search = run_mem0(corpus, bench.folder)
+    memories = [store.memory(user_id=user, embedder=corpus) for user in range(41)]
+    adds = [Timing(1000 / await timed(m.remember_many(corpus.entries()))) for m in memories]
+    bench.row("Store 1,000 memories in one call", 1, median(adds), "mem0", their_adds, 10)
+
+    memory, *unloaded = memories
+    await memory.search("warm up")
+    cold = [await timed(m.search(corpus.query(n))) for n, m in enumerate(unloaded)]
+    work = "First search of 1,000 memories in a process"
+    bench.row(work, 1, Timing.of(cold, sum(cold)), "mem0, already loaded", their_search, 2)
+
+    for work, call, peer, target in (
+        ("Search 1,000 memories", lambda _, n: memory.search(corpus.query(n)), their_search, 20),
+        (
+            "Recall from 1,000 memories",
+            lambda _, n: memory.recall(corpus.query(n)),
+            their_search,
+            2,
+        ),
+        (
+            "Store one memory",
+            lambda _, n: memory.remember(MemoryEntry(corpus.query(n))),
+            their_adds,
+            2,
+        ),
+    ):
+        ours = median([await measure(call, 1, bench.seconds) for _ in range(3)])
+        bench.row(work, 1, ours, "mem0", peer, target)
+
+
+def used_by_redis(bench):
+    return bench.server.client.info("memory")["used_memory"]
+
+
+async def large(bench, store):
+    corpus = Corpus(LARGE)
+    memory = store.memory(scope="large", embedder=corpus)
+    before = used_by_redis(bench)
+    await memory.remember_many(corpus.entries())
+    beyond_text = (used_by_redis(bench) - before - sum(map(len, corpus.texts))) / LARGE
+    bench.fact(
+        "Redis memory for one of 100,000 entries, beyond its text",
+        f"{beyond_text:,.0f} bytes",
+        "under 1,500",
+    )
+    bench.fact("First search of 100,000 entries", f"{await timed(memory.search('load')):.2f} s")
+
+    rounds = [
+        await measure(lambda _, n: memory.search(corpus.query(n)), 1, bench.seconds)
+        for _ in range(3)
+    ]
+    vectors, query = corpus.vectors[:LARGE], corpus.vectors[-1]
+    scans = timeit.repeat(lambda: vectors @ query, number=1, repeat=100)
+    peer = "a bare float32 numpy scan"
+    bench.row("Search 100,000 memories", 1, median(rounds), peer, Timing.of(scans, sum(scans)), 1)
+
+    async def write_and_search(_, step):
+        await memory.remember(
+            MemoryEntry(corpus.query(step), MemoryType.CONVERSATION, session_id="new")
+        )
+        await memory.search(corpus.query(step))
+
+    timing = await measure(write_and_search, 1, bench.seconds)
+    bench.fact("Write, then search, at 100,000 entries", f"{timing.p50:.1f} ms")
+
+    async with Store.from_url(bench.url) as other:
+        tracemalloc.start()
+        await other.memory(scope="large", embedder=corpus).search("load")
+        held = tracemalloc.get_traced_memory()[0] / LARGE
+        tracemalloc.stop()
+    bench.fact("Process memory for one of 100,000 entries", f"{held:,.0f} bytes", "under 1,500")
+    await memory.clear()
+
+
+async def many_users(bench, store):
+    corpus, bound = Corpus(10), 32 * 2**20
+    for start in range(0, USERS, 100):
+        users = (store.memory(user_id=f"u{n}", embedder=corpus) for n in range(start, start + 100))
+        await asyncio.gather(*(memory.remember_many(corpus.entries()) for memory in users))
+    async with Store.from_url(bench.url, memory_cache_bytes=bound) as other:
+        tracemalloc.start()
+        for n in range(USERS):
+            await other.memory(user_id=f"u{n}", embedder=corpus).search(corpus.query(n))
+        held = tracemalloc.get_traced_memory()[0] / 2**20
+        tracemalloc.stop()
+    bench.fact(
+        "Process memory after searching for 10,000 users", f"{held:.0f} MiB", "the bound, 32 MiB"
+    )
+
+
+async def upkeep(bench, store):
+    client = bench.server.client
+    client.config_set("slowlog-log-slower-than", 2000, "slowlog-max-len", 10_000)
+    for size in (LARGE // 10, LARGE):
+        corpus = Corpus(size)
+        memory = store.memory(scope="upkeep", embedder=corpus)
+        await memory.remember_many(corpus.entries(MemoryType.FACT))
+        for name, call in (("Consolidate", memory.consolidate), ("Harmonise", memory.harmonize)):
+            bench.fact(f"{name} {size:,} entries", f"{await timed(call()):.1f} s")
+        await memory.clear()
+    longest = max((call["duration"] for call in client.slowlog_get(10_000)), default=2000)
+    bench.fact("Longest script of that upkeep", f"{longest / 1000:.0f} ms", "under 50 ms")
+
+
+async def run(bench):
+    async with Store.from_url(bench.url) as store:
+        for part in (against_mem0, large, many_users, upkeep):
+            if bench.wanted(part.__name__):
+                await part(bench, store)
+
+
+if __name__ == "__main__":
+    main(run)
