@@ -67,13 +67,15 @@ def _dump_model(model: BaseModel, name: str) -> Any:
     try:
         dumped = model.model_dump(mode="json", round_trip=True, by_alias=False, warnings=False)
         again = type(model).model_validate_json(to_json(dumped), by_name=True)
-        if again == model or again.model_dump() == model.model_dump(warnings=False):
+        # Private attributes may differ; the fields of a nested subclass may not.
+        whole: dict[str, Any] = {"serialize_as_any": True, "warnings": False}
+        if again == model or again.model_dump(**whole) == model.model_dump(**whole):
             return dumped
     except ValueError:
         pass  # Its text would quote the value.
     raise InvalidValueError(
         f"{name} holds a {type(model).__name__} that does not come back equal from JSON. "
-        "Look for secrets, NaN, raw bytes and values that do not fit their annotation."
+        "Look for secrets, NaN, raw bytes, subclasses and values that do not fit their annotation."
     )
 
 

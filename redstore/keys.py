@@ -38,7 +38,8 @@ def encode_id(value: object, name: str = "id") -> bytes:
     elif isinstance(value, StateKey):
         return value._id
     elif isinstance(value, int) and not isinstance(value, bool):
-        encoded = b"%d" % value
+        # Python refuses to print an integer of thousands of digits.
+        encoded = b"%d" % value if value.bit_length() < 4 * ID_BYTES else bytes(ID_BYTES + 1)
     else:
         raise InvalidValueError(f"`{name}` must be non-empty text or an integer.")
     if len(encoded) > ID_BYTES:
@@ -48,7 +49,7 @@ def encode_id(value: object, name: str = "id") -> bytes:
 
 def escape_id(value: object, name: str) -> str:
     """Check an id and return it without colons, to stand as one part of a longer id."""
-    if type(value) is int:
+    if type(value) is int and value.bit_length() <= 64:
         return str(value)
     return encode_id(value, name).decode().translate(_ESCAPES)
 

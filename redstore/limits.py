@@ -12,6 +12,7 @@ WRITE_BYTES = 64 * MIB
 NESTING = 64
 SLOT_FIELDS = 10_000
 MAILBOX_MESSAGES = 10_000
+TURN_LETTERS = 10_000
 ATOMIC_SESSIONS = 50_000
 # Keeps every moment, in microseconds, exact in a Lua number.
 LONGEST_SECONDS = 100 * 365 * 86_400
@@ -42,5 +43,5 @@ def millis(value: Duration | None, name: str) -> int:
 def count(value: int, name: str, *, least: int = 1) -> int:
     """Check an argument that counts things."""
     if isinstance(value, int) and not isinstance(value, bool) and value >= least:
-        return value
+        return min(value, 2**53 - 1)  # More than any store holds, and still exact in Lua.
     raise InvalidValueError(f"`{name}` must be an integer of {least} or more.")

@@ -11,6 +11,7 @@ local kind, most, millis, holder = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local newest = tonumber(ARGV[5])
 local OVERDUE_MICROS, BYTES = 1000000, 500000
 local key, now, token = base.key("due", kind), base.micros(), receipt.token
+local process = token:match("^%x*")
 local lease_ends = string.format("%.0f", (base.millis() + millis) * 1000)
 local claims, others, bytes = {}, {}, 0
 
@@ -32,7 +33,9 @@ local function claim(id)
   local held
   if redis.call("EXISTS", base.key("lease", id), base.key("line", id)) > 0 then
     held = lease.read(id)
-    if (held and held.ends > base.millis()) or require("lib/line").head(id) then return false end
+    -- Our own process's lease may only be late in being renewed.
+    local live = held and (held.ends > base.millis() or held.token:match("^%x*") == process)
+    if live or require("lib/line").head(id) then return false end
   end
   take(id, name, user, held)
   return true

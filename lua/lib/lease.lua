@@ -1,7 +1,7 @@
 -- A lease is a hash: `token`, `until` and `since` in milliseconds, and `holder`. It may also have
 --   void    why its commit must be refused
 --   kind    the mailbox whose message, `item`, it is handling
---   pinned  if the slot's expiry was put off for it
+--   pinned  if the expiry of the slot or the session was put off for it
 --   user    if it is listed under a user, because no slot is
 -- Passing `until` only permits a takeover, so the key outlives it by GRACE.
 -- A token starts with the id of its process, which is the audience for hints to it.
@@ -20,11 +20,24 @@ function lease.read(id)
   }
 end
 
+-- If the session is to expire before `horizon`, move that to `moment`, or back to its own time.
+local function shift_session(id, horizon, moment)
+  local key = base.key("session", id)
+  local expires = tonumber(redis.pcall("HGET", key, "expires"))
+  if not expires or expires >= horizon then return false end
+  redis.call("PEXPIREAT", key, moment or expires)
+  redis.call("PEXPIREAT", base.key("history", id), moment or expires)
+  return true
+end
+
 -- Keep the lease's key, and what hangs on it, for `millis` and the grace.
 function lease.extend(id, millis, user, slot_user, slot_expires)
   local horizon = base.millis() + millis + GRACE
   redis.call("PEXPIREAT", base.key("lease", id), horizon)
   if user then require("lib/index").own(user, "lease", id, horizon) end
+  if shift_session(id, horizon, horizon) then
+    redis.call("HSET", base.key("lease", id), "pinned", 1)
+  end
   slot_expires = tonumber(slot_expires)
   if slot_expires and slot_expires < horizon then
     require("lib/slot").expire(id, slot_user, slot_expires)
@@ -54,6 +67,7 @@ function lease.release(id, held)
   redis.call("DEL", base.key("lease", id))
   if held.user then require("lib/index").disown(held.user, "lease", id) end
   if held.pinned then
+    shift_session(id, math.huge)
     local slot = redis.call("HMGET", base.key("slot", id), "user", "expires")
     if slot[2] then require("lib/slot").expire(id, slot[1], tonumber(slot[2])) end
   end

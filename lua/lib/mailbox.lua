@@ -8,7 +8,8 @@
 -- Its mode has "u" if the name is to be unique for 48 hours, and "i" if it interrupts.
 local base = require("lib/base")
 local due = require("lib/due")
-local LIMIT, SEEN_MILLIS, AHEAD = 10000, 48 * 3600 * 1000, 2 ^ 52
+-- SPARE places are for timers and interrupts, which must work in a flooded chat too.
+local LIMIT, SPARE, SEEN_MILLIS, AHEAD = 10000, 1000, 48 * 3600 * 1000, 2 ^ 52
 local mailbox = {
   head = false, schedule = false, remove = false, finish = false,
   check = false, deliver = false, take = false,
@@ -95,7 +96,8 @@ function mailbox.check(flat, first)
     end
     if not duplicate then
       if not waiting then counts[box] = counts[box] + 1 end
-      if counts[box] > LIMIT then base.refuse("FULL", box) end
+      local spare = (name:sub(1, 6) == "timer:" or mode:find("i")) and SPARE or 0
+      if counts[box] > LIMIT + spare then base.refuse("FULL", box) end
       letters[#letters + 1] = {
         kind = kind, id = id, name = name, envelope = flat[i + 3], delay = tonumber(flat[i + 4]),
         mode = mode, user = flat[i + 6], reply = flat[i + 7], waiting = waiting,
@@ -108,8 +110,8 @@ end
 local function interrupt(kind, id)
   local lease = require("lib/lease")
   local held = lease.read(id)
-  if held and held.kind == kind and held.item then
-    mailbox.finish(kind, id, held.item, "-it was interrupted")
+  if held and held.kind == kind then
+    if held.item then mailbox.finish(kind, id, held.item, "-it was interrupted") end
     redis.call("HDEL", base.key("lease", id), "item")
     lease.void(id, "interrupted")
   end

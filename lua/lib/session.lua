@@ -2,12 +2,13 @@
 --   agent  user  user_type  metadata     `user_type` is "int" if the user's id was an integer
 --   created  updated                     microseconds
 --   count                                the length of the history, which shows if that was evicted
+--   largest                              the size of its largest message, if over LARGE
 --   revision  epoch                      tokens: new at each write, and when messages are removed
 --   listed                               its score in `agent:<agent>` and `user:<user>`
 --   expires  token  token_expires  token_once    milliseconds; the resume token's digest
 --   summary  summary_count               a summary, and how many leading messages it covers
 local base = require("lib/base")
-local PRUNE = 3
+local PRUNE, LARGE = 3, 125000
 local session = {}
 
 local function indexes(record)
@@ -117,6 +118,15 @@ end
 
 -- End a write by adding messages[first..]. `ttl` is in milliseconds, 0 for none.
 function session.append(record, messages, first, ttl, token)
+  local largest = LARGE
+  for i = first, #messages do largest = math.max(largest, #messages[i]) end
+  if largest > LARGE and largest > (tonumber(redis.call("HGET", record.key, "largest")) or 0) then
+    redis.call("HSET", record.key, "largest", largest)
+  end
+  -- A turn has kept it past its expiry, but not its indexes.
+  if record.expires and not record.made and tonumber(record.expires) <= base.millis() then
+    session.list(record, redis.call("HGET", record.key, "listed"))
+  end
   base.chunked("RPUSH", record.history, messages, first)
   record.count = record.count + math.max(#messages - first + 1, 0)
   redis.call("HSET", record.key, "count", record.count, "revision", token, "updated", base.micros())

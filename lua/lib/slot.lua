@@ -6,7 +6,8 @@ local ABSENT = base.ABSENT
 local OWN = 4 -- how many fields `plan` reads ahead of the changed ones
 local slot = { plan = false, apply = false, expire = false, delete = false }
 
--- Read and check what the changes come to. plan.old[OWN + n] is the old value of the nth.
+-- Read and check what the changes come to. plan.old holds the old birth, user, expires and
+-- state, then the old value of each changed field.
 function slot.plan(id, changes)
   local key = base.key("slot", id)
   local names = { "birth", "user", "expires", "state", changes[1], changes[3] }

@@ -6,11 +6,11 @@
 local base = require("lib/base")
 local id, from, to, whole = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == "1"
 local key, history = base.key("session", id), base.key("history", id)
-local found = base.read("HMGET", key, "agent", "count", "epoch")
+local found = base.read("HMGET", key, "agent", "count", "epoch", "largest")
 
 if not found[1] then return nil end
 local count = tonumber(found[2]) or base.refuse("DAMAGED", key)
 if base.read("LLEN", history) ~= count then base.refuse("DAMAGED", history) end
 if from < 0 then from = math.max(count + from, 0) end
-local items = require("lib/page").read(history, from, to < 0 and count or to)
+local items = require("lib/page").read(history, from, to < 0 and count or to, tonumber(found[4]))
 return { found[3], count, from, #items, table.concat(items), whole and redis.call("HGETALL", key) }

@@ -15,7 +15,7 @@ from redstore.wire import Hints, Script, Wire
 
 RELEASE = Script("actors/release")
 _RENEW = Script("actors/renew")
-_CLEANUP_SECONDS = 1.0
+CLEANUP_SECONDS = 1.0
 
 TIMEOUT = b"timeout"
 
@@ -101,12 +101,14 @@ class Keeper:
         self._held.pop((lease.id, lease.owner), None)
 
     def _on_tick(self) -> None:
-        soon = self.loop.time() + 2 * self._tick
+        now = self.loop.time()
+        soon = now + 2 * self._tick
+        late = self._timer is not None and now - self._timer.when() > self._tick / 2
         self._suspects.clear()
         for lease in self._held.values():
             if lease.limit <= soon and not lease.timer:
                 lease.timer = self.loop.call_at(lease.limit, lease.end, TIMEOUT)
-            if lease.due:
+            if lease.due or late:
                 self._renew(lease)
             lease.due = True  # Most turns end before their second tick, and are never renewed.
         self._timer = self.loop.call_later(self._tick, self._on_tick) if self._held else None
@@ -135,7 +137,7 @@ class Keeper:
     async def abandon(self, id: bytes, token: bytes) -> None:
         """Release a lease or ticket after a failure. It goes on if the caller is cancelled."""
         if not self._link.closed:
-            await asyncio.wait([self.abandon_soon(id, token)], timeout=_CLEANUP_SECONDS)
+            await asyncio.wait([self.abandon_soon(id, token)], timeout=CLEANUP_SECONDS)
 
     def abandon_soon(self, id: bytes, token: bytes, *, more: bool = False) -> asyncio.Task[None]:
         """Start `abandon` in the background."""
@@ -158,4 +160,4 @@ class Keeper:
             self.abandon_soon(lease.id, lease.token)
         self._held.clear()
         if self._cleanups:
-            await asyncio.wait(self._cleanups, timeout=_CLEANUP_SECONDS)
+            await asyncio.wait(self._cleanups, timeout=CLEANUP_SECONDS)

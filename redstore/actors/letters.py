@@ -57,7 +57,8 @@ def micros(delay: limits.Duration | None, name: str = "delay") -> bytes:
 
 def _envelope(key: Key, id: str, payload: Any, extra: bytes) -> bytes:
     if isinstance(key, StateKey):
-        extra += b',"state_key":true'
+        parts = [key.chat_id, key.user_id, key.bot_id, key.thread_id, key.scope]
+        extra += b',"state_key":' + to_json(parts)
     return b'{"id":%b,"payload":%b%b}' % (
         to_json(id),
         codec.dump_json(payload, "The payload"),
@@ -110,9 +111,12 @@ def open_envelope(actor: bytes, raw: bytes, key: bytes) -> Envelope:
     """Read an envelope that was stored for `actor` in the Redis key `key`."""
     found = codec.load_json(raw, key)
     try:
-        text = actor.decode()
+        sent: Key = actor.decode()
+        if "state_key" in found:
+            chat, user, bot, thread, scope = found["state_key"]
+            sent = StateKey(chat, user, bot_id=bot, thread_id=thread, scope=scope)
         return Envelope(
-            StateKey.parse(text) if "state_key" in found else text,
+            sent,
             found["id"],
             found["payload"],
             found.get("timer"),

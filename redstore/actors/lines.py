@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from redstore import telemetry
-from redstore.actors.leases import RELEASE, Keeper
+from redstore.actors.leases import CLEANUP_SECONDS, RELEASE, Keeper
 from redstore.errors import BusyError, RedstoreError, UnavailableError
 from redstore.keys import show
 from redstore.wire import Hints, Script, Wire
@@ -16,6 +16,7 @@ from redstore.wire import Hints, Script, Wire
 _ACQUIRE = Script("actors/acquire")
 _PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.25
+_CLOSED = "The store was closed during the wait for a turn. Open another."
 
 
 class Lines:
@@ -77,6 +78,12 @@ class Lines:
             telemetry.observer.waited(self.wire.layout.namespace, self.keeper.loop.time() - started)
         return granted
 
+    async def aclose(self) -> None:
+        """Send the waiters away, so that none takes a lease that the closing store gives up."""
+        leaving = [task for line in self.open.values() if line and (task := line.close())]
+        if leaving:
+            await asyncio.wait(leaving, timeout=CLEANUP_SECONDS)
+
     def _start(self, id: bytes, group: bytes) -> None:
         if line := self.open[id]:
             line.start(group)
@@ -107,11 +114,18 @@ class Line:
         self._overdue: list[_Waiter] = []
         self._gone: list[bytes] = []
         self._nudged = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
 
     def start(self, group: bytes) -> None:
         """Begin to speak to Redis, once the first attempt has been answered."""
         self._group = group
-        self._lines.link.spawn(self._run())
+        self._task = self._lines.link.spawn(self._run())
+
+    def close(self) -> asyncio.Task[None] | None:
+        """Fail every waiter. Returns the task that gives up their tickets."""
+        for waiter in list(self._waiters):
+            self._dismiss(waiter, UnavailableError(_CLOSED))
+        return self._task
 
     async def wait(self, waiter: _Waiter, until: float) -> tuple[bytes, list[bytes]]:
         """Stand in line. A waiter that has a ticket made the first attempt, and is in front."""
@@ -146,6 +160,11 @@ class Line:
             self._gone.append(waiter.ticket)
         self._nudged.set()
 
+    def _dismiss(self, waiter: _Waiter, error: RedstoreError) -> None:
+        if waiter in self._waiters and not waiter.future.done():
+            self._leave(waiter)
+            waiter.future.set_exception(error)
+
     def _nudge(self, _: bytes) -> None:
         self._nudged.set()
 
@@ -153,9 +172,7 @@ class Line:
         lines = self._lines
         hints = lines.hints
         hints.listen(self._group, self._nudge)
-        failure: RedstoreError = UnavailableError(
-            "The store was closed during the wait for a turn."
-        )
+        failure: RedstoreError = UnavailableError(_CLOSED)
         try:
             while self._waiters or self._gone:
                 self._nudged.clear()
@@ -169,9 +186,8 @@ class Line:
         finally:
             hints.forget(self._group, self._nudge)
             del lines.open[self._id]
-            for waiter in self._waiters:
-                if not waiter.future.done():
-                    waiter.future.set_exception(type(failure)(*failure.args))
+            for waiter in list(self._waiters):
+                self._dismiss(waiter, type(failure)(*failure.args))
 
     async def _release(self) -> float:
         gone, self._gone = self._gone, []
@@ -201,9 +217,7 @@ class Line:
         if new == b"1" and was_in_line:  # We were silent for too long, and taken for dead.
             self._joining = list(self._waiters)
         for waiter in overdue:
-            if waiter in self._waiters and not waiter.future.done():
-                self._leave(waiter)
-                waiter.future.set_exception(self._busy(int(held), holder))
+            self._dismiss(waiter, self._busy(int(held), holder))
         return min(self._lines.poll, (int(left) + 1) / 1000 if int(left) else inf)
 
     def _busy(self, held_millis: int, holder: bytes) -> BusyError:

@@ -1,7 +1,10 @@
 """Carries letters from the partition that committed them to the one that they are for."""
 
+import asyncio
 import logging
 from hashlib import sha1
+from math import inf
+from typing import TypeAlias
 
 from pydantic_core import to_json
 
@@ -14,6 +17,8 @@ from redstore.wire import Script, Wire
 SEND = Script("actors/send")
 _READ = Script("actors/read_outbox")
 _RELAYED = Script("actors/relayed")
+
+_Outbox: TypeAlias = tuple[int, bytes, bytes]  # The sender's partition, then kind and id.
 
 log = logging.getLogger("redstore")
 
@@ -35,18 +40,48 @@ def load_entry(kind: bytes, id: bytes, entry: bytes, key: bytes) -> Letter:
         raise codec.corrupt(key, "holds an item that is not a letter") from None
 
 
-async def relay(wire: Wire, partition: int, kind: bytes, id: bytes) -> None:
-    """Deliver, in order, what a partition holds for one mailbox. Failing that, a worker will."""
-    key = wire.layout.key(partition, b"outbox", kind + b":" + id)
-    try:
-        left = 1
-        while left:
-            entries = await wire.run_in(partition, _READ, kind, id)
+class Relays:
+    """One event loop's relays. All who wait for the same outbox share one pass over it."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        # For each outbox in a pass: what the next pass will finish, if one is wanted.
+        self._next: dict[_Outbox, asyncio.Future[None] | None] = {}
+
+    def start(self, partition: int, kind: bytes, id: bytes) -> asyncio.Future[None]:
+        """Deliver, in order, what an outbox holds now. Failing that, a worker will."""
+        outbox = partition, kind, id
+        if outbox not in self._next:
+            self._wire.spawn(self._run(outbox))
+        done = self._next[outbox] = self._next.get(outbox) or self._wire.link().loop.create_future()
+        return done
+
+    async def _run(self, outbox: _Outbox) -> None:
+        try:
+            while done := self._next[outbox]:
+                self._next[outbox] = None
+                try:
+                    await self._pass(*outbox)
+                except RedstoreError as error:
+                    log.warning(
+                        "Mail for %s stays in its outbox for now: %s", show(outbox[2]), error
+                    )
+                finally:
+                    done.set_result(None)
+        finally:
+            if done := self._next.pop(outbox):
+                done.set_result(None)
+
+    async def _pass(self, partition: int, kind: bytes, id: bytes) -> None:
+        wire = self._wire
+        key = wire.layout.key(partition, b"outbox", kind + b":" + id)
+        wanted = inf
+        while wanted > 0:
+            length, entries = await wire.run_in(partition, _READ, kind, id)
+            wanted = min(wanted, length) - len(entries)
             letters = [load_entry(kind, id, entry, key) for entry in entries]
             if letters:
                 await wire.run(SEND, id, *[part for letter in letters for part in letter])
             user = max((letter.user for letter in letters), default=b"")
             digests = [sha1(entry, usedforsecurity=False).hexdigest() for entry in entries]
-            left = await wire.run_in(partition, _RELAYED, kind, id, user, *digests)
-    except RedstoreError as error:
-        log.warning("Mail for %s stays in its outbox for now: %s", show(id), error)
+            await wire.run_in(partition, _RELAYED, kind, id, user, *digests)

@@ -9,9 +9,9 @@ from math import inf
 from random import getrandbits
 from typing import Any
 
-from redstore.actors import outbox
 from redstore.actors.handling import Handling, Job
 from redstore.actors.leases import Lease
+from redstore.actors.outbox import Relays
 from redstore.actors.schedule import Schedule
 from redstore.errors import ConfigurationError, RedstoreError
 from redstore.keys import show
@@ -197,19 +197,21 @@ class Shift:
         if errand in self._errands:
             return
         what, _, id = member.partition(b":")
-        if what == b"outbox":
-            work = outbox.relay(self._wire, partition, self._handling.kind, id)
-        else:
-            work = self._wait_in_line(partition, id)
+        work = (self._relay if what == b"outbox" else self._wait_in_line)(partition, id)
         self._worked = True
         self._errands[errand] = self._spawn(work)
         self._errands[errand].add_done_callback(lambda _: self._errands.pop(errand))
+
+    async def _relay(self, partition: int, id: bytes) -> None:
+        await asyncio.shield(self._wire.local(Relays).start(partition, self._handling.kind, id))
 
     async def _wait_in_line(self, partition: int, id: bytes) -> None:
         kind, token = self._handling.kind, b""
         try:
             token, _ = await self._lines.acquire(id, b"", inf, load=False)
-            if item := await self._wire.run(_TAKE, id, token, kind):
+            if len(self._leases) >= self._concurrency:
+                await self._offer(partition, id, token)
+            elif item := await self._wire.run(_TAKE, id, token, kind):
                 self._start(partition, id, token, item)
         except RedstoreError as error:
             log.warning("The worker could not take %s, and will try again: %s", show(id), error)
@@ -217,8 +219,13 @@ class Shift:
                 await self._keeper.abandon(id, token)
         except asyncio.CancelledError:
             with suppress(RedstoreError):
-                if token:
-                    await self._wire.link().flush(partition)
-                    await self._handling.put_back(id, token, 0)
-                await self._wire.run(_TAKE, id, b"", kind)
+                await self._wire.link().flush(partition)
+                await self._offer(partition, id, token)
             raise
+
+    async def _offer(self, partition: int, id: bytes, token: bytes) -> None:
+        """Leave an actor that we waited for to whichever worker has room."""
+        if token:
+            await self._handling.put_back(id, token, 0)
+        await self._wire.run(_TAKE, id, b"", self._handling.kind)
+        self._schedule.look(partition)

@@ -16,7 +16,7 @@ from redstore.errors import (
     UnavailableError,
 )
 from redstore.keys import Id, Key, identify, show, user_of
-from redstore.limits import Duration, count
+from redstore.limits import TURN_LETTERS, Duration, count
 from redstore.sessions.history import read_history
 from redstore.sessions.messages import Message, pack_all, unpack, without_orphans
 from redstore.sessions.session import dump_user
@@ -102,12 +102,12 @@ class Turn:
     def model(self, field: str, model: type[Model], default: Model | None = None) -> Model | None:
         """A field as a pydantic model, which takes its place in `data` so that changes count.
 
-        A missing field is None, or is set to `default`.
+        A missing field is None, or is set to a copy of `default`.
         """
         value = self.data.get(field)
         if value is None:
             if default is not None:
-                self.data[field] = default
+                default = self.data[field] = default.model_copy(deep=True)
             return default
         if type(value) is model:
             return value
@@ -159,7 +159,7 @@ class Turn:
     ) -> None:
         """Send a message if, and only if, this turn commits. See `Store.send`."""
         letter = letters.message(key, payload, id=id, kind=kind, delay=delay, interrupt=interrupt)
-        self._pending().letters.append(letter)
+        self._with_room().letters.append(letter)
 
     def set_timer(
         self, name: str, delay: Duration, payload: Any = None, *, kind: str | None = None
@@ -169,11 +169,11 @@ class Turn:
         `kind` is the kind of worker: by default the handler's own, or else "default".
         """
         letter = letters.timer(self.key, name, delay, payload, self._timer_kind(kind))
-        self._pending().timers[letter.kind, letter.name] = letter
+        self._with_room().timers[letter.kind, letter.name] = letter
 
     def cancel_timer(self, name: str, *, kind: str | None = None) -> None:
         """Cancel a timer, even one that is already due."""
-        self._pending().timers[self._timer_kind(kind), letters.timer_name(name)] = None
+        self._with_room().timers[self._timer_kind(kind), letters.timer_name(name)] = None
 
     async def checkpoint(self) -> None:
         """Commit now and keep the lease. A handler's message is acknowledged only at its end."""
@@ -215,6 +215,15 @@ class Turn:
         self._effects = self._effects or _Effects()
         return self._effects
 
+    def _with_room(self) -> _Effects:
+        effects = self._pending()
+        if len(effects.letters) + len(effects.timers) >= TURN_LETTERS:
+            raise TooLargeError(
+                f"The turn on {show(self._lease.id)} is at the limit of {TURN_LETTERS:,} sends and "
+                "timers in one commit. Call `checkpoint()` between batches."
+            )
+        return effects
+
     async def _finish(self, result: bytes | None = None) -> None:
         """The last commit, which releases the lease. `result` acknowledges a handler's message."""
         if self._committing:
@@ -249,8 +258,8 @@ class Turn:
             baseline.advance(changes, values, birth)
         if abroad:
             home = turns.wire.layout.partition(lease.id)
-            relays = [turns.wire.spawn(outbox.relay(turns.wire, home, *box)) for box in abroad]
-            await asyncio.wait(relays, timeout=_RELAY_SECONDS)
+            relays = turns.wire.local(outbox.Relays)
+            await asyncio.wait([relays.start(home, *box) for box in abroad], timeout=_RELAY_SECONDS)
 
     def _describe(self, effects: _Effects) -> tuple[list[list[bytes]], set[tuple[bytes, bytes]]]:
         """The last four lists of lua/actors/commit.lua, and the mailboxes in other partitions."""

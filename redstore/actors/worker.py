@@ -1,5 +1,7 @@
 """Serves the mailboxes of one kind."""
 
+import asyncio
+
 from redstore import limits
 from redstore.actors.handling import Handling
 from redstore.actors.shift import Shift
@@ -54,10 +56,12 @@ class Worker:
     async def stop(self, grace: limits.Duration = 30) -> None:
         """Claim no more, let handlers finish within `grace`, and hand the rest back."""
         seconds = limits.seconds(grace, "grace", zero=True)
+        if not self._shift:
+            await asyncio.sleep(0)  # The task of a `run()` may exist and not have begun.
         if shift := self._shift:
             shift.stop(seconds)
             if not shift.runs_current_task():
                 await shift.ended.wait()
         else:
-            # The task of a first `run()` may exist and not have begun.
+            # A signal may come before the first `run()`.
             self._stopped_early = not self._started

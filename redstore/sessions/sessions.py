@@ -1,6 +1,7 @@
 """Saves, loads, lists and deletes sessions."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
@@ -201,7 +202,7 @@ class Sessions:
         sizes = await asyncio.gather(
             *[self._wire.read(p, "ZCARD", self._layout.key(p, b"agent", agent)) for p in partitions]
         )
-        if atomic and max(sizes) > limits.ATOMIC_SESSIONS:
+        if atomic and max(sizes) > limits.ATOMIC_SESSIONS and await self._too_many(agent):
             raise TooLargeError(
                 f"Agent {show(agent)} is past the limit of {limits.ATOMIC_SESSIONS:,} sessions "
                 "that one script deletes in a partition. Pass atomic=False to delete in batches."
@@ -218,6 +219,12 @@ class Sessions:
             return total
 
         return sum(await asyncio.gather(*[clear(p) for p in partitions if sizes[p]]))
+
+    async def _too_many(self, agent: bytes) -> bool:
+        """Count the live sessions, since an index also holds entries of expired ones."""
+        places = await list_places(self._wire, b"agent", agent)
+        counts = Counter(self._layout.partition(id) for _, id in places)
+        return max(counts.values(), default=0) > limits.ATOMIC_SESSIONS
 
     async def create_resume_token(
         self, id: Key, *, ttl: limits.Duration = timedelta(days=30), single_use: bool = False

@@ -77,7 +77,8 @@ def describe(error: BaseException) -> str:
 
 def lost_receipts(error: Exception) -> bool:
     """Whether a script refused to run because its writer's receipts are gone."""
-    return "REDSTORE NOWRITER" in str(error)
+    refusal = _REFUSAL.search(str(error))
+    return refusal is not None and refusal[1] == "NOWRITER"
 
 
 def moved(error: Exception) -> bool:

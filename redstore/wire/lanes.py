@@ -202,7 +202,7 @@ class Lane:
 
         unconfirmed: list[tuple[Call, Any]] = []
         unloaded: list[Call] = []
-        demoted = False
+        demoted = alone = False
         answered = 0
         try:
             for call in batch:
@@ -212,6 +212,7 @@ class Lane:
                     unloaded.append(call)
                 except ResponseError as error:
                     demoted |= isinstance(error, ReadOnlyError)
+                    alone |= str(error).startswith("NOREPLICAS")
                     link.refused(call, error)
                 else:
                     if confirm and call.script and call.script.writes:
@@ -220,7 +221,7 @@ class Lane:
                         link.answer(call, reply)
                 answered += 1
             if confirm:
-                await self._confirm(connection, unconfirmed)
+                alone |= not await self._confirm(connection, unconfirmed)
         except BaseException:
             self.batch = [call for call, _ in unconfirmed] + batch[answered:]
             raise
@@ -228,12 +229,15 @@ class Lane:
             if unloaded:
                 self._load(unloaded)
         self.batch = []
-        if demoted:
+        # A primary without replicas may have been replaced, which only connecting anew can show.
+        # A Cluster node that is cut off says so itself.
+        if demoted or (alone and link.settings.address.kind != "cluster"):
             await connection.disconnect(nowait=True)
 
     async def _confirm(
         self, connection: AbstractConnection, writes: list[tuple[Call, Any]]
-    ) -> None:
+    ) -> bool:
+        """Read the reply to WAIT, and act on it. Returns whether enough replicas answered."""
         link = self._link
         try:
             copies = await connection.read_response()
@@ -241,12 +245,13 @@ class Lane:
             for call, _ in writes:
                 call.unanswered += 1  # The write ran; it was WAIT that was refused.
                 link.refused(call, error)
-            return
+            return False
         for call, reply in writes:
             if copies >= link.settings.replicas:
                 link.answer(call, reply)
             else:
                 link.retry(call, f"{copies} of {link.settings.replicas} replicas have the write")
+        return bool(copies >= link.settings.replicas)
 
     def _load(self, calls: list[Call]) -> None:
         """Send again what met NOSCRIPT, ahead of later calls, with each script's source once."""

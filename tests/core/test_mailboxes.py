@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -380,6 +381,82 @@ async def test_a_full_mailbox_refuses(store):
             turn.state = "sent"
             turn.send(KEY, "more")
     assert await store.slots.is_empty()
+    assert await store.send(KEY, "/cancel", interrupt=True)
+    async with store.turn(KEY) as turn:
+        turn.set_timer("idle", 600)
+
+
+@pytest.mark.backends("redis7")
+async def test_many_turns_share_one_relay(backend):
+    store, client = backend.open(partitions=4), backend.clients[0]
+
+    async def report(n):
+        async with store.turn(f"sender{n}") as turn:
+            turn.send(KEY, n)
+
+    before = client.info()["total_commands_processed"]
+    await asyncio.gather(*map(report, range(600)))
+    await eventually(lambda: not backend.keys("outbox"))
+    assert client.zcard(backend.key("mail")) == 600
+    assert client.info()["total_commands_processed"] - before < 600 * 100
+
+
+@pytest.mark.backends("redis7")
+async def test_an_outbox_of_more_than_one_write_is_relayed(backend):
+    store, sizes = backend.open(partitions=2), []
+    source, target = "a", "d"  # They hash to different partitions.
+
+    async def handler(turn, payload):
+        sizes.append(len(payload))
+
+    await store.send(target, "")
+    mail = backend.key("mail")
+    backend.clients[0].rename(mail, "aside")
+    backend.clients[0].set(mail, "out of order")
+    for _ in range(5):
+        async with store.turn(source) as turn:
+            turn.send(target, "x" * 14_000_000)
+    backend.clients[0].rename("aside", mail)
+    async with serving(store, handler):
+        await eventually(lambda: len(sizes) == 6, seconds=30)
+
+
+async def test_a_worker_does_not_take_over_from_itself(backend):
+    async def handler(turn, payload):
+        time.sleep(0.3)
+        await asyncio.sleep(0.05)
+        await record(turn, turn.attempt)
+
+    store = backend.open(lease=0.25)
+    await store.send(KEY, None)
+    await store.worker(handler).run_until_idle()
+    assert await log_of(store) == [1]
+
+
+async def test_a_worker_without_room_holds_no_chat(store, backend):
+    started, finish = asyncio.Event(), asyncio.Event()
+
+    async def handler(turn, payload):
+        started.set()
+        await finish.wait()
+
+    async with serving(backend.open(), handler, concurrency=1):
+        async with store.turn(KEY):
+            await store.send(KEY, "waits")
+            await eventually(lambda: backend.keys("line"))
+            await store.send("another chat", "fills the worker")
+            await started.wait()
+        async with serving(store, record):
+            await logged(store, ["waits"])
+        finish.set()
+
+
+async def test_stop_reaches_a_run_that_has_not_begun(store):
+    worker = store.worker(record)
+    for _ in range(2):
+        running = asyncio.create_task(worker.run())
+        await worker.stop()
+        assert await asyncio.wait_for(running, 5) is None
 
 
 @pytest.mark.backends("redis7")

@@ -27,6 +27,14 @@ class Cart(BaseModel):
     total_price: int = Field(0, alias="totalPrice")
 
 
+class Gift(Cart):
+    note: str
+
+
+class Order(BaseModel):
+    cart: Cart
+
+
 class Login(BaseModel):
     password: SecretStr
 
@@ -93,8 +101,9 @@ async def test_a_model_is_read_back_typed(store):
     assert await store.slots.get_data(KEY, "other", Cart) is None
     with pytest.raises(InvalidValueError, match="Login"):
         await store.slots.get_data(KEY, "cart", Login)
-    with pytest.raises(InvalidValueError, match="equal"):
-        await store.slots.set_data(KEY, "login", Login(password="hunter2"))
+    for lossy in (Login(password="hunter2"), Order(cart=Gift(note="dropped by pydantic"))):
+        with pytest.raises(InvalidValueError, match="equal"):
+            await store.slots.set_data(KEY, "lossy", lossy)
 
 
 async def test_fields_keep_their_order(store):

@@ -202,6 +202,27 @@ async def test_a_long_turn_keeps_its_lease_and_its_slot(backend):
     assert backend.keys() == []
 
 
+async def test_a_session_does_not_expire_under_its_turn(backend):
+    store = backend.open(session_ttl=0.4)
+    await take_turn(store, agent_id="shop")
+    await take_turn(store, lambda turn: asyncio.sleep(0.5))
+    (session,) = await store.sessions.list_sessions("shop")
+    assert [message.content for message in session.messages] == ["1", "2"]
+    async with store.turn(KEY):
+        await asyncio.sleep(0.5)
+    await store.slots.clear_all(KEY)
+    assert backend.keys() == []
+
+
+async def test_closing_a_store_leaves_no_waiter_or_lease_behind(store, backend):
+    tasks = [asyncio.create_task(take_turn(store, lambda _: asyncio.sleep(0.3))) for _ in range(3)]
+    await eventually(lambda: waiters(backend) == 2)
+    await store.aclose()
+    assert backend.keys() == []
+    for failure in await asyncio.gather(*tasks, return_exceptions=True):
+        assert "closed" in str(failure)
+
+
 async def test_a_turn_that_writes_restarts_the_ttl(backend):
     store = backend.open(slot_ttl=0.3)
     async with store.turn(KEY) as turn:

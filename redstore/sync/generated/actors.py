@@ -101,7 +101,7 @@ class Turn(Facade):
     def model(self, field: str, model: type[Model], default: Model | None = None) -> Model | None:
         """A field as a pydantic model, which takes its place in `data` so that changes count.
 
-        A missing field is None, or is set to `default`.
+        A missing field is None, or is set to a copy of `default`.
         """
         core: Any = self._core
         result: Model | None = core.model(field, model, default)
