@@ -48,7 +48,7 @@ services:
       - sh
       - -ec
       - |
-        if redis-cli -h redis-1 cluster info | grep -q '^cluster_size:0'; then
+        if redis-cli -h redis-1 cluster info | grep -q '^cluster_slots_assigned:0'; then
           redis-cli --cluster create $$(seq -f '172.29.84.%g:6379' 11 16) \
             --cluster-replicas 1 --cluster-yes
         fi

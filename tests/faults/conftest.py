@@ -20,8 +20,8 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def stack():
-    print(f"REDSTORE_SEED={SEED}")
+def stack(binary):
+    print(f"REDSTORE_SEED={SEED} on {binary}")
     with ExitStack() as stack:
         yield stack
 

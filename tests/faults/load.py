@@ -90,7 +90,7 @@ class Load:
         def holds():
             self.read()
             ended = {name: p.exitcode for name, p in self.processes.items() if p.exitcode}
-            assert not ended
+            assert not ended, f"exit codes: {ended}"
             return condition() or time.sleep(0.02)
 
         return wait_for(holds, PATIENCE)
@@ -104,6 +104,14 @@ class Load:
 
     def acknowledged(self):
         return {op for op, call in self.read().items() if call.outcome == "ok"}
+
+    def finished(self):
+        """The acknowledged operations, less the mail that has not reached its sink."""
+        acknowledged = self.acknowledged()
+        logs = asyncio.run(self._read_stored()).logs
+        sinks = [log for key, log in logs.items() if key.startswith("sink")]
+        arrived = {message.content for log in sinks for message in log}
+        return {op for op in acknowledged if self.calls[op].kind != "mail" or op in arrived}
 
     def errors(self):
         """One example of each kind of error that a caller got."""
@@ -119,23 +127,28 @@ class Load:
     def judge(self, expendable=frozenset()):
         """Stop the clients, handle the mail that is left, and return the broken promises."""
         self.stop()
-        self.stored = asyncio.run(self._drain())
+        asyncio.run(self._drain())
+        self.stored = asyncio.run(self._read_stored())
         return violations(self.read(), self.stored, expendable)
 
     def verify(self, *allowed, expendable=frozenset()):
         """No promise is broken, and callers got no errors but those `allowed`."""
-        assert self.judge(expendable) == []
+        broken = self.judge(expendable)
+        assert not broken, "\n".join(broken[:20])
         names = {error.__name__ for error in allowed}
-        assert {name: text for name, text in self.errors().items() if name not in names} == {}
+        unexpected = [text for name, text in self.errors().items() if name not in names]
+        assert not unexpected, unexpected
 
     async def _drain(self):
         limit = time.monotonic() + PATIENCE
-        partitions = self.plan.options.get("partitions")
-        async with Store.from_url(self.deployment.url, partitions=partitions) as store:
+        async with Store.from_url(self.deployment.url) as store:
             while self.has_mail():
                 assert time.monotonic() < limit, "some mail is never handled"
                 await store.worker(client.handler(self.plan), max_attempts=1000).run_until_idle()
                 await asyncio.sleep(0.05)
+
+    async def _read_stored(self):
+        async with Store.from_url(self.deployment.url) as store:
             return await Stored.read(store, self.plan.chats)
 
     def has_mail(self):

@@ -56,7 +56,9 @@ def test_dropped_replies_cause_no_error_and_no_second_write(server, proxy, new_l
 
 
 def test_the_checker_fails_without_receipts(server, proxy, new_load):
-    load = new_load(server, via=proxy.url, sabotage=NO_RECEIPTS, kinds=("append", "gate", "mail"))
+    load = new_load(
+        server, via=proxy.url, sabotage=NO_RECEIPTS, kinds=("append", "gate"), works=False
+    )
     drop_replies(load, proxy)
     assert kinds(load.judge()) >= {"doubled", "untrue"}
 

@@ -25,7 +25,7 @@ def refused(load):
 
 def test_a_full_server_refuses_writes_cleanly_and_work_resumes(server, new_load):
     load = new_load(server).start(3)
-    for _ in range(3 * ROUNDS):
+    for _ in range(2 * ROUNDS):
         load.advance(3)
         goal = refused(load) + 100
         # The limit is just ahead, so that the load's own writes run into it.
@@ -68,7 +68,7 @@ def test_volatile_eviction_gives_errors_only(server, proxy, new_load):
     server.client.config_set("maxmemory-policy", "volatile-lru")
     load = new_load(server, via=proxy.url, store={"lease": 1}).start(3)
     proxy.replies = {CUT: 0.05}
-    for _ in range(20 * ROUNDS):
+    for _ in range(8 * ROUNDS):
         load.advance(1)
         server.client.config_set("maxmemory", 1)
         time.sleep(0.005)

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from redstore import LeaseLostError
+from redstore import LeaseLostError, OutcomeUnknownError, UnavailableError
+from tests.faults.history import violations
 from tests.faults.load import ROUNDS
 from tests.faults.replication import caught_up, cut_off, rejoin, replicas_of
 from tests.faults.shards import Move, owner, slot_of
@@ -19,17 +20,21 @@ def fail_over(load, deployment, find_primary):
     """
     primary = wait_for(find_primary)
     replicas = wait_for(lambda: replicas_of(primary, deployment), 60)
-    safe = load.acknowledged()
+    safe = load.finished()
     caught_up(primary, replicas)
     cut_off(primary, replicas)
-    time.sleep(0.5)
+    if "replicas" in load.plan.options:
+        time.sleep(0.5)
+    else:
+        load.advance(10)
     primary.kill()
     at_risk = set(load.read()) - safe
     rejoin(replicas)
     wait_for(lambda: find_primary() not in (primary, None), 60)
     primary.start()
     load.advance()
-    wait_for(lambda: primary in replicas_of(find_primary(), deployment), 60)
+    if ROUNDS > 1:
+        wait_for(lambda: primary in replicas_of(find_primary(), deployment), 60)
     return at_risk
 
 
@@ -52,6 +57,19 @@ def test_a_killed_server_comes_back_with_all_that_it_acknowledged(server, new_lo
         server.start()
     load.advance()
     load.verify()
+
+
+def test_work_resumes_after_an_outage_longer_than_the_deadline(server, new_load):
+    load = new_load(server, store={"deadline": 1, "lease": 1}).start(3)
+    for _ in range(ROUNDS):
+        load.advance(5)
+        server.kill()
+        before = set(load.read())
+        load.wait(lambda old=before: any(load.calls[op].error for op in set(load.calls) - old))
+        server.start()
+    load.advance()
+    load.wait(lambda: not load.has_mail())
+    load.verify(UnavailableError, OutcomeUnknownError, LeaseLostError)
 
 
 @pytest.fixture(params=["sentinel", "cluster"])
@@ -80,7 +98,9 @@ def test_without_replicas_a_failover_loses_only_the_unreplicated_tail(replicated
     load = new_load(deployment, store=store, forward_ids=True).start(3)
     load.advance(5)
     at_risk = set().union(*(fail_over(load, deployment, find_primary) for _ in range(ROUNDS)))
-    assert load.judge(expendable=at_risk) == []
+    load.verify(LeaseLostError, OutcomeUnknownError, expendable=at_risk)
+    # The tail was real, so the test above owes its result to `replicas`.
+    assert any(text.startswith("lost") for text in violations(load.calls, load.stored))
 
 
 def test_a_frozen_primary_is_left_for_its_successor(replicated, new_load):
