@@ -4,11 +4,12 @@
 --   torn     kind, ids                 records that have lost a part
 --   orphans  kind, kind of key, ids    parts whose record is gone
 --   tokens   digests                   resume tokens whose session is gone
---   index    kind of key, id, cursor   entries that lead nowhere
--- Returns the next cursor ("0" at the end), then the name of the key of each fault.
+--   indexes  kind of key, cursor, ids  entries that lead nowhere
+-- Returns the cursor and ids that are still to do, as a list, then the key of each fault.
 local base = require("lib/base")
 local index = require("lib/index")
 local kinds, main = require("admin/kinds").of, require("admin/kinds").main
+local STEP, MARGIN_MILLIS = 500, 1000
 local audit = {}
 
 local function exists(key)
@@ -25,11 +26,13 @@ function audit.records(found, mend)
   local kind = kinds[ARGV[2]]
   for i = 3, #ARGV do
     local id, key = ARGV[i], main(ARGV[2], ARGV[i])
-    local user = kind.owner(id)
-    for _, entry in ipairs(exists(key) and kind.entries(id, user) or {}) do
+    local user, expires = kind.owner(id), require("admin/parts").expiry(key)
+    -- A running turn keeps a record past its expiry, but not its entries.
+    local live = exists(key) and (expires or math.huge) > base.millis() + MARGIN_MILLIS
+    for _, entry in ipairs(live and kind.entries(id, user) or {}) do
       if not is_there(entry) then
         if not entry.optional then found[#found + 1] = key end
-        if mend then kind.list(id, user, require("admin/parts").expiry(key)) end
+        if mend then kind.list(id, user, expires) end
         break
       end
     end
@@ -84,17 +87,16 @@ local TARGETS = {
   end,
 }
 
-function audit.index(found, mend)
-  local kind, id = ARGV[2], ARGV[3]
+-- Looks at one page of an index. Returns the next cursor, and how many entries it saw.
+local function audit_index(kind, id, cursor, found, mend)
   local key = id == "" and base.prefix .. kind or base.key(kind, id)
-  local page = base.read("ZSCAN", key, ARGV[4], "COUNT", 500)
+  local page = base.read("ZSCAN", key, cursor, "COUNT", STEP)
   local expiring = kind == "slots" or kind == "owned"
-  found[1] = page[1]
   for i = 1, #page[2], 2 do
     local member, score = page[2][i], page[2][i + 1]
     local target = base.prefix .. TARGETS[kind](member, id)
     -- An entry outlives its record until a write prunes it. A turn's entry lapses by itself.
-    local past = expiring and score ~= "inf" and tonumber(score) <= base.millis() + 1000
+    local past = expiring and score ~= "inf" and tonumber(score) <= base.millis() + MARGIN_MILLIS
     if not past and member:sub(1, 6) ~= "lease:" and not exists(target) then
       found[#found + 1] = target
       if mend and kind == "due" then
@@ -106,10 +108,22 @@ function audit.index(found, mend)
       end
     end
   end
+  return page[1], #page[2] / 2
+end
+
+function audit.indexes(found, mend)
+  local cursor, at, seen = ARGV[3], 4, 0
+  while at <= #ARGV and seen < STEP do
+    local count
+    cursor, count = audit_index(ARGV[2], ARGV[at], cursor, found, mend)
+    seen = seen + count + 1
+    if cursor == "0" then at = at + 1 end
+  end
+  if at <= #ARGV then found[1] = { cursor, unpack(ARGV, at) } end
 end
 
 return { run = function(mend)
-  local found = { "0" }
+  local found = { {} }
   audit[ARGV[1]](found, mend)
   return found
 end }

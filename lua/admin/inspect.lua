@@ -20,17 +20,16 @@ end
 
 local function mailbox(kind)
   local box = kind .. ":" .. id
-  local order = base.read("ZRANGE", base.key("mail", box), 0, -1, "WITHSCORES")
+  local order = base.read("ZRANGE", base.key("mail", box), 0, -1)
   if #order == 0 then return nil end
   local counts, items, bytes = { message = 0, timer = 0 }, {}, 0
-  for i = 1, #order, 2 do
-    local name = order[i]
+  for _, name in ipairs(order) do
     local what = name:sub(1, 6) == "timer:" and "timer" or "message"
     counts[what] = counts[what] + 1
     if counts[what] <= most and bytes < BYTES then
       local f = base.read("HMGET", base.key("mailbox", box),
         name, "tries:" .. name, "retry:" .. name, "error:" .. name)
-      local moment = queue.moment(order[i + 1])
+      local moment = queue.moment(redis.call("ZSCORE", base.key("mail", box), name))
       items[#items + 1] = { name, moment, f[1] or "", f[2] or 0, f[3] or 0, f[4] }
       bytes = bytes + #(f[1] or "")
     end

@@ -6,8 +6,10 @@
 --   delete(id, user, reason) removes it with them, and voids a turn that may have read it
 -- and may have
 --   stamp(id)                if it can be read in pages: text that holds while those fit together
+--   largest(id)              the size of its list's largest item, for lib/page
 --   renew(id, token)         gives an imported copy an identity that no reader has cached
---   merge(id, staged)        joins an imported copy to the stored one, and takes no `delete`
+--   merge(id, staged)        in place of `delete`: joins an imported copy to the stored one, and
+--                            returns whether that added anything
 --   torn(id)                 if it has lost a part: a function that makes the rest usable again,
 --                            or true if it has to be written anew, at the same `revision(id)`
 --   count(id)                if a user can own it: how many things it holds, by name
@@ -61,6 +63,7 @@ kinds.session = {
   owner = field("session", "user"),
   -- Appends leave earlier messages alone; whatever removes some starts a new epoch.
   stamp = field("session", "epoch"),
+  largest = field("session", "largest"),
   entries = function(id, user)
     local f = redis.call("HMGET", base.key("session", id), "agent", "token", "token_expires")
     local found = { { base.key("agent", f[1]), id } }
@@ -145,8 +148,9 @@ kinds.outbox = {
   owner = function(box)
     local user = named(select(2, split(box)))
     local head = user and redis.pcall("LINDEX", base.key("outbox", box), 0)
-    local keyed = type(head) == "string" and head:sub(-18) == ',"state_key":true}'
-    return (keyed or is_listed(user, "outbox:" .. box)) and user
+    -- An entry starts with its name, delay, mode and user, as JSON.
+    local owned_by = type(head) == "string" and head:match('^[^\n]-","%d+","%a+","(.)')
+    return (owned_by and owned_by ~= '"' or is_listed(user, "outbox:" .. box)) and user
   end,
   entries = function(box, user)
     local kind, id = split(box)
@@ -166,6 +170,7 @@ kinds.outbox = {
   merge = function(box, staged)
     local key = base.key("outbox", box)
     for _ = 1, redis.call("LLEN", staged) do redis.call("LMOVE", staged, key, "LEFT", "RIGHT") end
+    return true
   end,
 }
 
@@ -220,8 +225,10 @@ kinds.seen = {
   -- An id that either side has seen stays a duplicate.
   merge = function(box, staged)
     local key = base.key("seen", box)
-    redis.call("ZUNIONSTORE", key, 2, key, staged, "AGGREGATE", "MAX")
+    local before = redis.call("ZCARD", key)
+    local after = redis.call("ZUNIONSTORE", key, 2, key, staged, "AGGREGATE", "MAX")
     redis.call("UNLINK", staged)
+    return after > before
   end,
 }
 

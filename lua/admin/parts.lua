@@ -1,7 +1,7 @@
 -- The keys of a record, which are its parts, whatever their types. A shape names them:
 -- "<kind of key> <type> ...". A part's content is a flat list: a hash or a sorted set has pairs.
 local base = require("lib/base")
-local WHOLE, WHOLE_ORDER = 128, 10000
+local WHOLE, WHOLE_ORDER = 32, 11000
 local parts = {}
 
 function parts.parse(shape)
@@ -11,12 +11,12 @@ function parts.parse(shape)
 end
 
 local function scan(command, key, cursor)
-  local page = base.read(command, key, cursor, "COUNT", 100)
+  local page = base.read(command, key, cursor, "COUNT", 20)
   return page[2], page[1] ~= "0" and page[1]
 end
 
 -- Some of a key's content from `cursor` on, or all unless `paged`. Also returns the next cursor.
-function parts.read(key, type, cursor, paged)
+function parts.read(key, type, cursor, paged, largest)
   if type == "hash" then
     if paged and (cursor ~= "0" or base.read("HLEN", key) > WHOLE) then
       return scan("HSCAN", key, cursor)
@@ -30,7 +30,7 @@ function parts.read(key, type, cursor, paged)
   elseif type == "list" then
     if not paged then return base.read("LRANGE", key, 0, -1) end
     local length = base.read("LLEN", key)
-    local items = require("lib/page").read(key, tonumber(cursor), length)
+    local items = require("lib/page").read(key, tonumber(cursor), length, largest)
     return items, cursor + #items < length and tostring(cursor + #items)
   end
   return { base.read("GET", key) or nil }

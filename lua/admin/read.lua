@@ -12,12 +12,12 @@ local paged, total = kind.stamp ~= nil, 0
 local function read(id, first, cursor)
   local expires = parts.expiry(base.key(ARGV[1], id))
   local record = { kind.owner(id) or "", expires or 0, paged and kind.stamp(id) or "", 0, "" }
-  local limit = total + BYTES
+  local limit, largest = total + BYTES, kind.largest and tonumber(kind.largest(id) or "")
   for part = first, #shape do
     local key, content = base.key(shape[part][1], id), nil
     while cursor and (total < limit or not paged) do
       local items
-      items, cursor = parts.read(key, shape[part][2], cursor, paged)
+      items, cursor = parts.read(key, shape[part][2], cursor, paged, largest)
       for i = 1, #items do total = total + #items[i] + 8 end
       if content then
         for i = 1, #items do content[#content + 1] = items[i] end

@@ -34,21 +34,25 @@ local function parse(at)
   return record, at
 end
 
+-- Returns false if it turned out to be stored already.
 local function put(record, part)
   local key, type = base.key(shape[part][1], record.id), shape[part][2]
   local staged = record.staged and record.staged .. part
-  if kind.merge and not staged and redis.call("EXISTS", key) == 1 then
+  local merging = kind.merge and redis.call("EXISTS", key) == 1
+  if merging and not staged then
     staged = base.key("staging", receipt.token)
     parts.write(staged, type, record[part])
   end
+  local new = true
   if not staged then
     if #record[part] > 0 then parts.write(key, type, record[part]) end
-  elseif kind.merge then
-    kind.merge(record.id, staged)
+  elseif merging then
+    new = kind.merge(record.id, staged)
   elseif redis.call("PERSIST", staged) == 1 then
     redis.call("RENAME", staged, key)
   end
   if record.expires then redis.call("PEXPIREAT", key, record.expires) end
+  return new
 end
 
 -- Returns the position of its outcome in the reply.
@@ -65,11 +69,12 @@ local function store(record)
       kind.delete(id, kind.owner(id), "cleared")
     end
   end
-  for part = 1, #shape do put(record, part) end
+  local new = true
+  for part = 1, #shape do new = put(record, part) end
   if kind.renew then kind.renew(id, receipt.token) end
   kind.list(id, record.user, record.expires)
   if marked then require("lib/index").put(marks, record.mark, base.millis() + MARK_MILLIS) end
-  return 1
+  return new and 1 or 2
 end
 
 return receipt.once(function()

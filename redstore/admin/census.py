@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from redstore import codec
-from redstore.admin import kinds
+from redstore.admin import kinds, scanning
 from redstore.admin.transfer import Progress
 from redstore.wire import Script, Wire
 
@@ -69,11 +69,11 @@ async def stats(wire: Wire, progress: Progress | None) -> Stats:
     records = dict.fromkeys([kind.plural for kind in kinds.RECORDS.values()], 0)
     sizes: Counter[str] = Counter()
     keys, weighed = 0, True
-    async for page in kinds.scan(wire):
-        page.pop(kinds.STRAY, None)
+    async for page in scanning.scan(wire):
+        page.pop(scanning.STRAY, None)
         replies = await asyncio.gather(
             *[
-                wire.run_in(partition, _MEASURE, kinds.key_kind(name), *ids)
+                wire.run_in(partition, _MEASURE, scanning.key_kind(name), *ids)
                 for (partition, name), ids in page.items()
             ]
         )

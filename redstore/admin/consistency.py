@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from redstore.admin import kinds
+from redstore.admin import kinds, scanning
 from redstore.admin.health import Check
 from redstore.admin.reading import read_records
 from redstore.admin.record import Kind, Record
@@ -17,7 +18,6 @@ from redstore.wire.scripts import Argument
 _CHECK = Script("admin/check")
 _REPAIR = Script("admin/repair")
 _EXAMPLES = 3
-_STEP = 250
 
 
 @dataclass
@@ -37,7 +37,7 @@ async def check_data(wire: Wire, *, repair: bool, progress: Progress | None) -> 
     # Any write records this store's layout, so the keys must first show that it is the right one.
     audit = _Audit(wire, repair=False)
     checks = await audit.run(progress)
-    if not audit.keys and not audit.strays.count:
+    if not audit.keys:
         return checks
     if repair and not audit.strays.count:
         return await _Audit(wire, repair=True).run(progress)
@@ -59,38 +59,37 @@ class _Audit:
         self._indexes, self._damaged, self.strays = _Faults(), _Faults(), _Faults()
 
     async def run(self, progress: Progress | None) -> list[Check]:
-        async for page in kinds.scan(self._wire):
-            self.strays.add(*map(show, page.pop(kinds.STRAY, ())))
-            for (partition, name), ids in page.items():
-                self.keys += len(ids)
-                for start in range(0, len(ids), _STEP):
-                    try:
-                        await self._check(partition, name, ids[start : start + _STEP])
-                    except CorruptDataError as error:
-                        self._damaged.add(str(error))
+        async def check(partition: int, name: str, ids: list[bytes]) -> None:
+            try:
+                await self._check(partition, name, ids)
+            except CorruptDataError as error:
+                self._damaged.add(str(error))
+            self.keys += len(ids)
             if progress:
                 progress("Checking keys", self.keys, None)
+
+        await scanning.visit(self._wire, check)
         return list(self._findings())
 
-    async def _look(self, partition: int, *arguments: Argument) -> tuple[bytes, list[bytes]]:
+    async def _look(self, partition: int, *arguments: Argument) -> tuple[Any, list[bytes]]:
         script = _REPAIR if self._repair else _CHECK
-        cursor, *faults = await self._wire.run_in(partition, script, *arguments)
+        rest, *faults = await self._wire.run_in(partition, script, *arguments)
         self._indexes.add(*map(show, faults))
-        return cursor, faults
+        return rest, faults
 
     async def _check(self, partition: int, name: str, ids: list[bytes]) -> None:
-        if name in kinds.MAINS:
+        if (partition, name) == scanning.STRAY:
+            self.strays.add(*map(show, ids))
+        elif name in kinds.MAINS:
             await self._check_records(partition, kinds.MAINS[name], ids)
         elif name in kinds.PARTS:
             await self._look(partition, "orphans", kinds.PARTS[name].name, name, *ids)
         elif name == "token":
             await self._look(partition, "tokens", *ids)
         elif name in kinds.CHECKED_INDEXES:
-            for id in ids:
-                cursor = None
-                while cursor != b"0":
-                    arguments = "index", kinds.key_kind(name), id, cursor or b"0"
-                    cursor, _ = await self._look(partition, *arguments)
+            rest = [b"0", *ids]
+            while rest:
+                rest, _ = await self._look(partition, "indexes", scanning.key_kind(name), *rest)
 
     async def _check_records(self, partition: int, kind: Kind, ids: list[bytes]) -> None:
         _, torn = await self._look(partition, "torn", kind.name, *ids)

@@ -1,15 +1,11 @@
 """Every kind of key that redstore writes. lua/admin/kinds.lua has what the scripts need."""
 
 import re
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from typing import TypeAlias
+from collections.abc import Callable
 
 from redstore.admin import memories, views
 from redstore.admin.record import Kind
-from redstore.errors import ConflictError
 from redstore.keys import bucket_of
-from redstore.wire import Wire
 
 
 def _after(colons: int) -> Callable[[bytes], int]:
@@ -68,35 +64,3 @@ HINTS = {"agent", "user", "kinds"}
 # They belong to running processes, or to one deployment.
 PASSING = {"lease", "line", "waiting", "writer", "staging", "imported", "layout"}
 KNOWN = {*PARTS, *CHECKED_INDEXES, *HINTS, *PASSING}
-
-# Ids by partition and kind of key. What is of no known partition or kind has whole names instead.
-Page: TypeAlias = dict[tuple[int, str], list[bytes]]
-STRAY = (-1, "")
-
-
-async def scan(wire: Wire) -> AsyncIterator[Page]:
-    """The namespace's keys, in pages. A key may come more than once."""
-    layout = wire.layout
-    start = len(layout.namespace.encode()) + len(":{")
-    partitions = {b"%d" % tag: partition for partition, tag in enumerate(layout.tags)}
-    known = {name.encode(): name for name in KNOWN - {"dead_index"}}
-    servers = await wire.servers()
-    async for names in wire.scan_keys():
-        page: Page = defaultdict(list)
-        for name in names:
-            tag, _, rest = name[start:].partition(b"}:")
-            kind, _, id = rest.partition(b":")
-            if kind in known and tag in partitions and (id or known[kind] not in PARTS):
-                page[partitions[tag], known[kind]].append(id)
-            elif rest == b"dead" and tag in partitions:
-                page[partitions[tag], "dead_index"].append(id)
-            elif rest != b"layout":
-                page[STRAY].append(name)
-        yield page
-    if await wire.servers() != servers:
-        raise ConflictError("Partitions moved between servers during the scan. Run it again.")
-
-
-def key_kind(name: str) -> str:
-    """A kind of key of a `Page`, as it stands in the key's name."""
-    return name.removesuffix("_index")

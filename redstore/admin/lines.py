@@ -5,8 +5,9 @@ import os
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from pydantic_core import from_json, to_json
 
@@ -18,6 +19,9 @@ from redstore.keys import FORMAT, show
 from redstore.limits import ID_BYTES
 from redstore.sessions.messages import Message, pack, unpack
 
+T = TypeVar("T")
+
+_UNREADABLE = (LookupError, ValueError, TypeError, AttributeError, CorruptDataError)
 _OWN = {"kind", "id", "user", "expires"}
 _EXTRAS = ("name", "tool_call_id", "tool_calls", "metadata")
 _SCORE = re.compile(rb"-?\d{1,20}(\.\d+)?(e[+-]?\d{1,2})?")
@@ -103,34 +107,55 @@ def dump_record(record: Record) -> bytes:
         line["user"] = record.user
     if record.expires:
         line["expires"] = record.expires
+    if record.kind.name == "slot":
+        with suppress(ValueError):  # Only an edit by hand leaves bytes that are not text.
+            return to_json(line | record.parts) + b"\n"
     for name, type_ in record.kind.parts.items():
         line[name] = _dump_part(name, type_, record.parts[name])
     return to_json(line) + b"\n"
 
 
+def _field(line: dict[str, Any], name: str, type_: type[T], default: T | None = None) -> T:
+    value = line.get(name, default)
+    if type(value) is not type_:
+        wanted = "text" if type_ is str else "a whole number"
+        raise _Fault(f"must have {wanted} in `{name}`")
+    return value
+
+
 def _load_record(line: dict[str, Any], *, check: bool) -> Record:
-    kind = RECORDS.get(line["kind"])
+    kind = RECORDS.get(_field(line, "kind", str))
     if kind is None:
         raise _Fault(f"has a kind of record, {_quote(line['kind'])}, that this release lacks")
-    parts = {name: _load_part(name, type_, line[name]) for name, type_ in kind.parts.items()}
-    user, expires = line.get("user", "").encode(), line.get("expires", 0)
-    record = Record(kind, line["id"].encode(), user, expires, parts)
-    if not check:
-        return record
-    if unknown := line.keys() - _OWN - parts.keys():
-        raise _Fault(f"has a field, {_quote(min(unknown))}, that this release lacks")
-    first = parts[kind.name]
-    kind.bucket(record.id)
-    if not (
-        parts[kind.main]
-        and 0 < len(record.id) <= 8 * ID_BYTES
-        and type(expires) is int
-        and 0 <= expires <= _LAST_MILLISECOND
-        and (kind.parts[kind.name] != "hash" or first.get(b"user", b"") == user)
-    ):
-        raise ValueError
-    record.view()
+    id, user = _field(line, "id", str).encode(), _field(line, "user", str, "").encode()
+    record = Record(kind, id, user, _field(line, "expires", int, 0), {})
+    for name, type_ in kind.parts.items():
+        try:
+            record.parts[name] = _load_part(name, type_, line[name])
+        except _UNREADABLE:
+            raise _Fault(f"lacks `{name}`, or has a value there that cannot be read") from None
+    if check:
+        if unknown := line.keys() - _OWN - kind.parts.keys():
+            raise _Fault(f"has a field, {_quote(min(unknown))}, that this release lacks")
+        _check(record)
     return record
+
+
+def _check(record: Record) -> None:
+    kind = record.kind
+    if not 0 <= record.expires <= _LAST_MILLISECOND:
+        raise _Fault("has an `expires` that is out of range")
+    first = record.parts[kind.name]
+    if kind.parts[kind.name] == "hash" and first.get(b"user", b"") != record.user:
+        raise _Fault("names two different users")
+    try:
+        kind.bucket(record.id)
+        record.view()
+        sound = record.parts[kind.main] and 0 < len(record.id) <= 8 * ID_BYTES
+    except _UNREADABLE:
+        sound = False
+    if not sound:
+        raise _Fault(f"has a damaged `{kind.name}`: a field is missing, or cannot be read")
 
 
 def _quote(name: object) -> str:
@@ -147,8 +172,9 @@ def _parse(text: str) -> dict[str, Any]:
     except UnicodeEncodeError:
         raise _Fault("is not UTF-8 text. Unpack the file, or save it as UTF-8") from None
     except ValueError:
-        cut = "" if text.endswith("\n") else ", and ends in the middle: the file is cut off"
-        raise _Fault(f"is not JSON{cut}") from None
+        cut = text.startswith("{") and not text.endswith("\n")
+        cause = "the file is cut off" if cut else "each line must be one whole object"
+        raise _Fault(f"is not JSON: {cause}") from None
     if type(line) is not dict:
         raise _Fault("is not a JSON object")
     return line
@@ -179,7 +205,7 @@ class Reader:
                     header = False
                     self._read_header(line)
                 elif "redstore" in line:
-                    end = line["records"]
+                    end = _field(line, "records", int)
                     if end != count:
                         raise _Fault(f"counts {end:,} records, but {count:,} come before it")
                 else:
@@ -187,10 +213,6 @@ class Reader:
                     yield _load_record(line, check=check)
         except _Fault as fault:
             raise InvalidValueError(f"Line {number} {fault}.") from None
-        except (LookupError, ValueError, TypeError, AttributeError, CorruptDataError):
-            raise InvalidValueError(
-                f"Line {number} lacks a field, or has one that cannot be read."
-            ) from None
         finally:
             text.detach()
         if header:
@@ -201,6 +223,6 @@ class Reader:
     def _read_header(self, line: dict[str, Any]) -> None:
         if line.get("redstore") != "export":
             raise _Fault("is not the header that `redstore export` writes")
-        if line["format"] != FORMAT:
+        if _field(line, "format", int) != FORMAT:
             raise _Fault(f"names format {_quote(line['format'])}. Use a release that knows it")
-        self.export_id = str(line["id"])
+        self.export_id = _field(line, "id", str)

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from redstore import codec
-from redstore.admin import kinds, memories, users
+from redstore.admin import kinds, memories, scanning, users
 from redstore.admin.reading import read_sound
 from redstore.memory import MemoryEntry
 from redstore.memory.shelf import Shelf
@@ -50,7 +50,7 @@ async def _ids(wire: Wire, name: str, user: bytes) -> AsyncIterator[tuple[int, l
             if kind == name:
                 yield partition, ids
         return
-    async for page in kinds.scan(wire):
+    async for page in scanning.scan(wire):
         for (partition, kind), ids in page.items():
             if kind == kinds.RECORDS[name].main:
                 yield partition, ids

@@ -36,8 +36,8 @@ def view(record: Record) -> dict[str, Any]:
     if entries.keys() != record.parts["memory-rows"].keys():
         raise CorruptDataError(f"{show(record.key)} has lost vectors. Call its reindex().")
     user, scope = owners(record.id)
-    loaded = [records.load(id, raw, record.key).entry for id, raw in entries.items()]
-    loaded.sort(key=lambda entry: entry.created_at)
+    found = (records.load(id, raw, record.key) for id, raw in entries.items())
+    loaded = [each.entry for each in sorted(found, key=lambda each: each.moment)]
     return {"user_id": user, "scope": scope, "embedder": embedder or None, "entries": loaded}
 
 

@@ -18,6 +18,11 @@ _ATTEMPTS = 30
 _PAUSE_SECONDS = 0.02
 
 
+def _one_large_record(_: Wire) -> asyncio.Lock:
+    """Keeps several readers from each holding a large record in memory."""
+    return asyncio.Lock()
+
+
 def _record(kind: Kind, prefix: bytes, id: bytes, reply: Any) -> Record | CorruptDataError:
     if type(reply) is bytes:
         return codec.corrupt(reply, "has the wrong type")
@@ -44,7 +49,8 @@ async def read_records(
         done += len(replies)
         for id, reply in zip(step, replies, strict=False):
             if _is_partial(reply):
-                record = await _read_pages(wire, partition, kind, id, reply)
+                async with wire.local(_one_large_record):
+                    record = await _read_pages(wire, partition, kind, id, reply)
             else:
                 record = _record(kind, prefix, id, reply)
             if not isinstance(record, Record) or record.parts[kind.main]:

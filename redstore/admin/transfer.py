@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from redstore.admin import kinds, lines
+from redstore.admin import kinds, lines, scanning
 from redstore.admin.reading import read_sound
 from redstore.admin.writing import Imported, Writer
 from redstore.errors import ConfigurationError, InvalidValueError
@@ -64,24 +64,31 @@ def _rereadable(file: File) -> Iterator[BinaryIO]:
 
 async def export_file(wire: Wire, file: File, progress: Progress | None) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    with _creating(file) as output:
-        output.write(lines.dump_header(wire.layout.namespace))
-        async for page in kinds.scan(wire):
-            if kinds.STRAY in page:
-                raise ConfigurationError(
-                    f"{show(page[kinds.STRAY][0])} is no key that this release knows, so an export "
-                    "would lack it. Use the release that wrote it, or delete it."
-                )
-            for (partition, name), ids in page.items():
-                if kind := kinds.MAINS.get(name):
-                    async for record in read_sound(wire, partition, kind, ids):
-                        record.view()  # What is damaged would make the file unfit to import.
-                        output.write(lines.dump_record(record))
-                        counts[kind.plural] += 1
+
+    async def copy(partition: int, name: str, ids: list[bytes]) -> None:
+        if (partition, name) == scanning.STRAY:
+            raise ConfigurationError(
+                f"{show(ids[0])} is no key that this release knows, so an export would lack it. "
+                "Use the release that wrote it, or delete it."
+            )
+        if kind := kinds.MAINS.get(name):
+            async for record in read_sound(wire, partition, kind, ids):
+                record.view()  # What is damaged would make the file unfit to import.
+                output.write(lines.dump_record(record))
+                counts[kind.plural] += 1
             if progress:
                 progress("Exporting", counts.total(), None)
+
+    with _creating(file) as output:
+        output.write(lines.dump_header(wire.layout.namespace))
+        await scanning.visit(wire, copy)
         output.write(lines.dump_end(counts.total()))
     return {kind.plural: counts[kind.plural] for kind in kinds.RECORDS.values()}
+
+
+def _in_order(counts: Counter[str]) -> Counter[str]:
+    names = (kind.plural for kind in kinds.RECORDS.values())
+    return Counter({name: counts[name] for name in names if counts[name]})
 
 
 async def import_file(
@@ -101,7 +108,7 @@ async def import_file(
         except InvalidValueError as error:
             raise InvalidValueError(f"{error} Nothing was imported.") from None
         if dry_run:
-            return Imported(found)
+            return Imported(_in_order(found))
         writer = Writer(wire, reader.export_id, b"1" if overwrite else b"0")
         try:
             for done, record in enumerate(reader.records(check=False), 1):
@@ -111,4 +118,4 @@ async def import_file(
             await writer.finish()
         finally:
             writer.cancel()
-        return writer.outcome
+        return Imported(*map(_in_order, vars(writer.outcome).values()))

@@ -104,10 +104,10 @@ async def _intercept(wire: Wire, partition: int, user: bytes, box: bytes) -> int
     key = wire.layout.key(partition, b"outbox", box)
     count, left = 0, 1
     while left:
-        entries = await wire.run_in(partition, _READ_OUTBOX, kind, id)
+        length, entries = await wire.run_in(partition, _READ_OUTBOX, kind, id)
         names = [load_entry(kind, id, entry, key).name for entry in entries]
         await wire.run(_INTERCEPT, id, kind, DEDUPLICATION_MILLIS, *names)
         digests = [sha1(entry, usedforsecurity=False).hexdigest() for entry in entries]
-        left = await wire.run_in(partition, _RELAYED, kind, id, user, *digests)
-        count += len(entries)
+        await wire.run_in(partition, _RELAYED, kind, id, user, *digests)
+        count, left = count + len(entries), length - len(entries)
     return count

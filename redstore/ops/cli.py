@@ -39,6 +39,7 @@ _TAKES_ID = {"ignore_unknown_options": True}
 app = typer.Typer(
     help="See, fix, back up and erase what redstore keeps in Redis.",
     add_completion=False,
+    rich_markup_mode=None,  # Its boxes cut the names of options short at 80 columns.
     pretty_exceptions_enable=False,
 )
 app.command()(serving.demo)

@@ -16,7 +16,9 @@ from redstore.ops.terminal import brief, number, relative
 
 Limit = Annotated[
     int | None,
-    typer.Option(min=0, help="At most this many; 0 for all.", show_default="50; all with --json"),
+    typer.Option(
+        min=0, help="At most this many: 50 by default, or all with --json or 0.", metavar="N"
+    ),
 ]
 
 _TABLE_ROWS, _PAGE_ROWS = 50, 500
@@ -106,11 +108,13 @@ async def _print_json(found: AsyncIterator[Any], most: int | None) -> bool:
 
 
 async def _print_tables(found: AsyncIterator[Any], most: int | None, what: What) -> bool:
-    rows: list[Sequence[object]] = []
+    rows: list[Any] = []
     count, more = 0, False
 
     def flush() -> None:
-        terminal.out.print(terminal.table(_columns(what)[0], rows))
+        terminal.out.print(
+            terminal.table(_columns(what)[0], sorted(rows) if what is What.SLOTS else rows)
+        )
         rows.clear()
 
     row = _columns(what)[1]

@@ -69,9 +69,11 @@ def maintain(
 
     async def work(store: Store) -> int:
         worker = store.maintenance_worker(**models)
+        # Without the `memory` extra this fails now, instead of burying every job.
+        await store.memory(scope="maintain", embedder=None).search("ready")
         failed = (await store.admin.backlog(within=0)).dead_letters
         stopping: list[asyncio.Task[None]] = []
-        with suppress(NotImplementedError):  # Windows has no such signal handlers.
+        with suppress(RuntimeError):  # Only the main thread takes signals, and not on Windows.
             asyncio.get_running_loop().add_signal_handler(
                 signal.SIGTERM, lambda: stopping.append(asyncio.create_task(worker.stop()))
             )

@@ -23,7 +23,7 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _LOGIN = re.compile(r"(?<=://)\S*@|(?<=password=)[^&\s]*")
 _JOINER = "\u200d"  # Emoji and several scripts need it, and it moves nothing.
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_UNITS = (("years", 365 * 86400), ("d", 86400), ("h", 3600), ("min", 60))
 
 
 def safe(text: object) -> str:
@@ -99,30 +99,35 @@ def number(header: str) -> Column:
     return Column(header, justify="right", no_wrap=True)
 
 
+def _print(console: Console, text: Text) -> None:
+    """In a pipe or a log, a sentence stays on one line."""
+    console.print(text, soft_wrap=not console.is_terminal)
+
+
 def say(text: str, style: str | None = None) -> None:
-    out.print(safe(text), style=style)
+    _print(out, Text(safe(text), style or ""))
 
 
 def note(text: str) -> None:
     """Tell the operator something that is not the result."""
-    err.print(safe(text), style="dim")
+    _print(err, Text(safe(text), "dim"))
 
 
 def complain(text: str) -> None:
     """Print an error, without the login of any URL that was typed in the wrong place."""
-    err.print(Text.assemble(("Error: ", "bold red"), safe(_LOGIN.sub("***", text))))
+    _print(err, Text.assemble(("Error: ", "bold red"), safe(_LOGIN.sub("***", text))))
 
 
 def confirm(question: str, yes: bool) -> None:
     """End the command unless the operator agrees."""
     if not yes:
-        err.print(safe(question))
+        _print(err, Text(safe(question)))
         if not typer.confirm("Go ahead?", err=True):
             raise typer.Abort
 
 
 def end_with_fault(text: str) -> typer.Exit:
-    err.print(safe(text))
+    _print(err, Text(safe(_LOGIN.sub("***", text))))
     return typer.Exit(Exit.FOUND_FAULT)
 
 

@@ -39,10 +39,6 @@ _TAKES = {
 }
 
 
-def _foreign(*names: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="From another library")
-
-
 def export(
     file: Annotated[str, typer.Argument(help="The file to write, or - for standard output.")],
     url: Url,
@@ -80,17 +76,21 @@ def import_(
     allow_eviction: AllowEviction = False,
     yes: Yes = False,
     json: Json = False,
-    library: Annotated[Library | None, _foreign("--from", help="Copy its keys.")] = None,
-    source: Annotated[str | None, _foreign(help="Its Redis, if not --url.", metavar="URL")] = None,
-    prefix: Annotated[str | None, _foreign(help="The prefix of its keys.")] = None,
-    agent_id: Annotated[str | None, _foreign(help="Agents: who owns the sessions.")] = None,
-    bot_id: Annotated[int | None, _foreign(help="aiogram: your bot's id.")] = None,
-    separator: Annotated[str | None, _foreign(help="aiogram: as in its key builder.")] = None,
-    with_bot_id: Annotated[bool, _foreign("--with-bot-id", help="Likewise.")] = False,
+    library: Annotated[
+        Library | None, typer.Option("--from", help="Copy this library's keys, in place of a file.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(help="Its Redis, if not --url.", metavar="URL")
+    ] = None,
+    prefix: Annotated[str | None, typer.Option(help="The prefix of its keys.")] = None,
+    agent_id: Annotated[str | None, typer.Option(help="Agents: who owns the sessions.")] = None,
+    bot_id: Annotated[int | None, typer.Option(help="aiogram: your bot's id.")] = None,
+    separator: Annotated[str | None, typer.Option(help="aiogram: as in its key builder.")] = None,
+    with_bot_id: Annotated[bool, typer.Option("--with-bot-id", help="Likewise.")] = False,
     with_business_connection_id: Annotated[
-        bool, _foreign("--with-business-connection-id", help="Likewise.")
+        bool, typer.Option("--with-business-connection-id", help="Likewise.")
     ] = False,
-    with_destiny: Annotated[bool, _foreign("--with-destiny", help="Likewise.")] = False,
+    with_destiny: Annotated[bool, typer.Option("--with-destiny", help="Likewise.")] = False,
 ) -> None:
     """Check an export and store it, or copy another library's keys."""
     optional = set().union(*_TAKES.values())
@@ -125,7 +125,7 @@ def import_(
 
 def _report(outcome: Imported, namespace: str, dry_run: bool, json: bool) -> None:
     if json:
-        terminal.print_json(vars(outcome))
+        terminal.print_json(outcome)
     elif dry_run:
         say(f"The file is sound. It holds: {tally(outcome.written)}.")
     else:

@@ -94,7 +94,7 @@ async def test_importing_again_changes_nothing_and_repeats_no_work(backend, targ
     before = await ANN.snapshot(copy)
 
     outcome = await copy.admin.import_file(file)
-    assert set(outcome.written) == {"seen_ids"}
+    assert outcome.written == {}
     assert await ANN.snapshot(copy) == before
     assert await copy.slots.get_state(ANN.key) == "paid"
     assert (await copy.admin.backlog()).queues["default"].ready == 0
@@ -195,7 +195,7 @@ async def test_a_copy_as_people_save_it_imports_like_the_original(lines, target,
 FAULTS = {
     "is empty": lambda lines: [],
     "cut off after line 4": lambda lines: lines[:-1],
-    "Line 3 is not JSON, and .* cut off": lambda lines: [*lines[:2], lines[2][:40]],
+    "Line 3 is not JSON: the file is cut off": lambda lines: [*lines[:2], lines[2][:40]],
     "Line 4 counts 3 records, but 2": lambda lines: lines[:1] + lines[2:],
     "Line 6 comes after the end": lambda lines: lines * 2,
     "Line 1 is not the header": lambda lines: lines[1:],
@@ -204,10 +204,11 @@ FAULTS = {
     "Line 2 is not a JSON object": lambda lines: [lines[0], b"[]\n", *lines[2:]],
     "Line 2 has a kind of record, `x`": lambda lines: [lines[0], changed(lines[1], kind="x")],
     "Line 2 has a field, `x`": lambda lines: [lines[0], changed(lines[1], x=1)],
-    "Line 2 lacks a field": lambda lines: [lines[0], lines[1].replace(b'\\"', b"")],
-    "Line 2 lacks a field,": lambda lines: [lines[0], changed(lines[1], user="3")],
-    "Line 3 lacks a field": lambda lines: [*lines[:2], changed(lines[2], history=[])],
-    "Line 4 lacks a field": lambda lines: [*lines[:3], changed(lines[3], mail={"a": "nan"})],
+    "Line 2 has a damaged `slot`": lambda lines: [lines[0], lines[1].replace(b'\\"', b"")],
+    "Line 2 names two different users": lambda lines: [lines[0], changed(lines[1], user="3")],
+    "Line 3 has a damaged `session`": lambda lines: [*lines[:2], changed(lines[2], history=[])],
+    "whole number in `expires`": lambda lines: [lines[0], changed(lines[1], expires="soon")],
+    "Line 4 lacks `mail`, or": lambda lines: [*lines[:3], changed(lines[3], mail={"a": "nan"})],
 }
 
 

@@ -132,11 +132,11 @@ async def test_what_a_plain_string_stored_under_the_users_key_goes_too(backend, 
     async def fail(turn, payload):
         raise ValueError
 
-    await store.slots.set_state(ANN.key, "a")
-    await store.send("42:7", ANN.word)
+    await store.slots.set_state(StateKey("web", ANN.id), "a")
+    await store.send("web:7", ANN.word)
     await store.worker(fail, max_attempts=1).run_until_idle()
-    await store.send("42:7", ANN.word, kind="other")
-    async with store.turn("42:7") as turn:
+    await store.send("web:7", ANN.word, kind="other")
+    async with store.turn("web:7") as turn:
         turn.append(Message("user", ANN.word))
     await store.slots.set_state("order:7", "not theirs")
     await store.erase_user(ANN.id)

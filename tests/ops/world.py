@@ -75,7 +75,7 @@ class Customer:
         await store.send(self.key, f"first {word}", id="update-1")
         await store.send(self.key, f"second {word}")
         # As if the process died between its commit and its relay.
-        with mock.patch("redstore.actors.outbox.relay", mock.AsyncMock()):
+        with mock.patch("redstore.actors.outbox.Relays._pass", mock.AsyncMock()):
             async with store.turn(self.key, agent_id="shop") as turn:
                 turn.state = "checkout"
                 turn.data.update(self.data)

@@ -1,0 +1,77 @@
+"""Walks the keys of a namespace with SCAN."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeAlias
+
+from redstore.admin.kinds import KNOWN, PARTS
+from redstore.errors import ConflictError
+from redstore.wire import Wire
+
+_ROUND_KEYS = 8000
+_STEP = 200
+_AT_ONCE = 8
+
+# Ids by partition and kind of key. What is of no known partition or kind has whole names instead.
+Page: TypeAlias = dict[tuple[int, str], list[bytes]]
+STRAY = (-1, "")
+
+
+async def scan(wire: Wire) -> AsyncIterator[Page]:
+    """The namespace's keys, in pages. A key may come more than once."""
+    layout = wire.layout
+    start = len(layout.namespace.encode()) + len(":{")
+    partitions = {b"%d" % tag: partition for partition, tag in enumerate(layout.tags)}
+    known = {name.encode(): name for name in KNOWN - {"dead_index"}}
+    servers = await wire.servers()
+    async for names in wire.scan_keys():
+        page: Page = defaultdict(list)
+        for name in names:
+            tag, _, rest = name[start:].partition(b"}:")
+            kind, _, id = rest.partition(b":")
+            if kind in known and tag in partitions and (id or known[kind] not in PARTS):
+                page[partitions[tag], known[kind]].append(id)
+            elif rest == b"dead" and tag in partitions:
+                page[partitions[tag], "dead_index"].append(id)
+            elif rest != b"layout":
+                page[STRAY].append(name)
+        yield page
+    if await wire.servers() != servers:
+        raise ConflictError("Partitions moved between servers during the scan. Run it again.")
+
+
+def key_kind(name: str) -> str:
+    """A kind of key of a `Page`, as it stands in the key's name."""
+    return name.removesuffix("_index")
+
+
+async def visit(wire: Wire, handle: Callable[[int, str, list[bytes]], Awaitable[None]]) -> None:
+    """Call `handle(partition, kind of key, ids)` for every key, a few calls at a time."""
+    gathered: Page = defaultdict(list)
+
+    async def handle_gathered() -> None:
+        steps = (
+            (partition, name, ids[start : start + _STEP])
+            for (partition, name), ids in gathered.items()
+            for start in range(0, len(ids), _STEP)
+        )
+
+        async def work() -> None:
+            for step in steps:
+                await handle(*step)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(_AT_ONCE):
+                    group.create_task(work())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        gathered.clear()
+
+    async for page in scan(wire):
+        for place, ids in page.items():
+            gathered[place] += ids
+        if sum(map(len, gathered.values())) >= _ROUND_KEYS:
+            await handle_gathered()
+    await handle_gathered()
