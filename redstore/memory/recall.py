@@ -1,5 +1,6 @@
 """What `recall` adds to a search: use and importance, a reranker, and corrections first."""
 
+from datetime import datetime, timedelta
 from hashlib import blake2b
 
 import numpy as np
@@ -24,6 +25,7 @@ _IMPORTANCE, _STRENGTH = 1.0, 0.15
 _SPARE, _RERANKED = 10, 40
 _RERANKER_SHARE = 0.5
 _TURN = MemoryType.CONVERSATION
+_RECENT = timedelta(hours=12)
 _COMPARED = 30
 _LONGEST_CHAIN = 4
 # A bare change of value comes first only if it is nearly as good an answer.
@@ -47,6 +49,19 @@ async def _rerank(reranker: Reranker, text: str, found: list[Record]) -> None:
     theirs = (theirs - theirs.mean()) / (theirs.std() or 1) * max(ours.std(), 1) + ours.mean()
     for record, score in zip(found, ours + _RERANKER_SHARE * (theirs - ours), strict=True):
         record.entry.score = float(score)
+
+
+def _talk_in_check(ranked: list[Record], now: datetime, limit: int) -> list[Record]:
+    """Recent turns lift one another, so they get half the places at most while others want them."""
+    room, since = (limit + 1) // 2, now - _RECENT
+    kept: list[Record] = []
+    surplus: list[Record] = []
+    for record in ranked:
+        recent = record.entry.memory_type == _TURN and record.entry.created_at > since
+        room -= recent
+        (surplus if recent and room < 0 else kept).append(record)
+    kept += surplus
+    return sorted(kept[:limit], key=_score, reverse=True) + kept[limit:]
 
 
 def _one_source(later: MemoryEntry, earlier: MemoryEntry) -> bool:
@@ -183,7 +198,7 @@ async def recall(
         await _rerank(reranker, text, found.records)
     for record in found.records:
         record.entry.score = _score(record) + _STRENGTH * record.entry.strength(found.now)
-    ranked = sorted(found.records, key=_score, reverse=True)
+    ranked = _talk_in_check(sorted(found.records, key=_score, reverse=True), found.now, limit)
     linked = await _linked(engine, filter, ranked)
     guessed = _corrections(text, found.source, ranked[:_COMPARED] + linked[:_COMPARED])
     entries = _corrections_first(ranked, linked, guessed)[:limit]
