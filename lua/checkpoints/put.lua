@@ -1,8 +1,9 @@
 #!lua
 -- Store a checkpoint. ARGV: id, user, ttl, ns, its place, its parent's place ("" for none), whether
--- it builds on stored versions, then the lists: fields with their values, the same for transcript
+-- it builds on what is stored, then the lists: fields with their values, the same for transcript
 -- entries, and the fields of the values that it carries over.
--- Returns "", or stores nothing and returns "gone" (what it builds on) or "taken" (an entry).
+-- Returns "", or stores nothing and returns "taken" (an entry), "pruned" (what it builds on) or
+-- "gone" (the whole thread).
 local base = require("lib/base")
 local receipt = require("lib/receipt")
 local thread = require("checkpoints/thread")
@@ -19,15 +20,14 @@ local function is_gone(record)
   for _, field in ipairs(carried or {}) do
     if not has(record, field) then return true end
   end
-  return not record.epoch
+  return not thread.latest(record, ns)
 end
 
 return receipt.once(function()
   local record = thread.open(id)
   local forks = parent ~= "" and parent ~= thread.latest(record, ns)
   if forks and builds and is_gone(record) then
-    if not record.epoch then thread.delete(id) end
-    return "gone"
+    return thread.latest(record, "") and "pruned" or "gone"
   end
   for i = 1, entries and #entries or 0, 2 do
     if not has(record, entries[i]) then

@@ -16,7 +16,9 @@ _ADD_WRITES = Script("checkpoints/add_writes")
 _READ = Script("checkpoints/read")
 _ANCESTORS = Script("checkpoints/ancestors")
 _DELETE = Script("checkpoints/delete")
+_SWEEP = Script("checkpoints/sweep")
 _MOST_AT_ONCE = 32
+_MOST_GONE = 1024
 
 
 class Checkpoints:
@@ -25,6 +27,9 @@ class Checkpoints:
     def __init__(self, wire: Wire, ttl_millis: int) -> None:
         self._wire = wire
         self._ttl = b"%d" % ttl_millis
+        # Threads that were deleted under a run of ours. A graph saves in the background, so it goes
+        # on writing for a step after the refusal, which would bring erased text back.
+        self._gone: dict[bytes, None] = {}
 
     def _thread(self, thread: Key) -> Thread:
         return Thread(self._wire, encode_id(thread, "thread_id"))
@@ -40,18 +45,28 @@ class Checkpoints:
         place = records.place_of(scope, checkpoint.id)
         parent = records.place_of(scope, checkpoint.parent)
         fields, carried = _dump(checkpoint, scope, place)
-        builds = not checkpoint.versions.keys() <= checkpoint.changed.keys()
-        outcome = await self._wire.run(
+        builds = checkpoint.continues or not checkpoint.versions.keys() <= checkpoint.changed.keys()
+        if not ns:
+            self._gone.pop(id, None)
+        outcome = await self._write(
             _PUT,
             *(id, _owner(thread, user_id), self._ttl, scope, place, parent, int(builds)),
             *lists(fields, _dump_entries(checkpoint, scope), carried),
         )
-        if outcome == b"gone":
-            raise ConflictError(
-                f"Thread {show(id)} was deleted, pruned or expired under this run, so its "
-                "checkpoint was not stored. Run the graph again."
-            )
+        if outcome == b"pruned":
+            raise _overtaken(id)
         return not outcome
+
+    async def _write(self, script: Script, id: bytes, *args: bytes | str | float) -> bytes:
+        if id in self._gone:
+            raise _overtaken(id)
+        outcome: bytes = await self._wire.run(script, id, *args)
+        if outcome == b"gone":
+            self._gone = dict.fromkeys([*self._gone, id][-_MOST_GONE:])
+        if id in self._gone:
+            await self._wire.run(_SWEEP, id)
+            raise _overtaken(id)
+        return outcome
 
     async def add_writes(
         self,
@@ -65,7 +80,7 @@ class Checkpoints:
         """Add pending writes to a checkpoint, which may still be on its way."""
         for write in writes:
             _check_size(write.channel, write.value)
-        await self._wire.run(
+        await self._write(
             _ADD_WRITES,
             encode_id(thread, "thread_id"),
             _owner(thread, user_id),
@@ -76,8 +91,10 @@ class Checkpoints:
 
     async def load(self, thread: Key, ns: str, checkpoint_id: str | None = None) -> Loaded | None:
         """A checkpoint, by default the newest of its namespace, or None."""
-        scope = escape(ns)
-        return await self._load(self._thread(thread), scope, records.place_of(scope, checkpoint_id))
+        found, scope = self._thread(thread), escape(ns)
+        if not ns:  # Each run begins so, and may save a subgraph before its own first checkpoint.
+            self._gone.pop(found.id, None)
+        return await self._load(found, scope, records.place_of(scope, checkpoint_id))
 
     async def _load(self, thread: Thread, ns: bytes, place: bytes) -> Loaded | None:
         reply = await self._wire.run(_READ, thread.id, ns, place)
@@ -203,6 +220,13 @@ class Checkpoints:
         threads = [self._thread(id) async for id in self.threads()] if runs else []
         for start in range(0, len(threads), _MOST_AT_ONCE):
             await asyncio.gather(*map(visit, threads[start : start + _MOST_AT_ONCE]))
+
+
+def _overtaken(id: bytes) -> ConflictError:
+    return ConflictError(
+        f"Thread {show(id)} was deleted, pruned or expired under this run, so its progress was "
+        "not stored. Run the graph again."
+    )
 
 
 def _owner(thread: Key, user_id: Id | None) -> bytes:

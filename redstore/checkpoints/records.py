@@ -43,6 +43,8 @@ class Checkpoint:
 
     id: str
     parent: str | None
+    # Whether its run has had the parent in hand, unlike a program that copies checkpoints in.
+    continues: bool
     body: Blob
     metadata: Blob
     versions: Mapping[str, object]

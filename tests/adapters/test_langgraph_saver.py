@@ -19,6 +19,7 @@ from redstore import ConflictError, CorruptDataError, InvalidValueError, StateKe
 from redstore.adapters.langgraph import RedstoreSaver
 from redstore.checkpoints import pruning
 from redstore.testing import advance_time
+from tests.support.waiting import eventually
 
 
 def extend(items, batches):
@@ -204,6 +205,15 @@ async def test_turns_keep_two_workers_from_forking_a_thread(backend):
     assert state.values["log"] == [0, 1, 2, 3, 4, 5]
 
 
+async def test_another_savers_checkpoints_can_be_copied_in_newest_first(saver):
+    old = InMemorySaver()
+    await graph_on(old).ainvoke({"log": ["old"]}, thread())
+    for each in old.list(thread()):
+        parent = each.parent_config or thread(checkpoint_ns="")
+        await saver.aput(parent, *each[1:3], each.checkpoint["channel_versions"])
+    assert await graph_on(saver).ainvoke({"log": []}, thread()) == {"log": ["old", 1, 2]}
+
+
 async def test_an_unchanged_channel_is_not_stored_again(backend, saver):
     graph = graph_on(saver)
     await graph.ainvoke({"log": [], "profile": "a long profile"}, thread())
@@ -306,14 +316,29 @@ async def test_erasing_a_user_removes_the_threads_that_name_them(backend, store,
     assert len(backend.keys()) == 2
 
 
-async def test_a_run_does_not_bring_back_a_thread_that_was_erased_under_it(backend, store, saver):
+@pytest.mark.parametrize("durability", ["async", "sync", "exit"])
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_run_does_not_bring_back_a_thread_that_was_erased_under_it(
+    backend, store, saver, durability, nested
+):
     async def erase(state):
-        await store.erase_user(7)
-        return {"log": ["private"]}
+        if state["profile"] == "erase":
+            await eventually(lambda: durability == "exit" or b"erase" in backend.everything())
+            await asyncio.sleep(0.02)  # The checkpoint before this step is on its way too.
+            await store.erase_user(7)
+        return {}
 
+    steps = [("erase", erase), ("next", graph_on(None) if nested else count), ("last", count)]
+    graph = StateGraph(Log).add_sequence(steps).set_entry_point("erase").compile(saver)
+
+    def run(profile):
+        return graph.ainvoke({"profile": profile}, thread(user_id=7), durability=durability)
+
+    first = await run("keep")
     with pytest.raises(ConflictError, match="deleted"):
-        await graph_on(saver, erase).ainvoke({"log": []}, thread(user_id=7), durability="sync")
+        await run("erase")
     assert backend.keys() == []
+    assert await run("keep") == first
 
 
 @pytest.mark.parametrize("lost", ["thread", "checkpoints"])
