@@ -3,8 +3,10 @@
 Needs the `test` extra and langgraph-checkpoint-sqlite.
 """
 
+import gc
 import operator
 import os
+from importlib import import_module
 from itertools import count
 from typing import Annotated, TypedDict
 
@@ -54,7 +56,8 @@ async def aiogram(bench, store):
             sender = {"id": chat, "is_bot": False, "first_name": "Ada"}
             message = {"message_id": 1, "date": 1, "from": sender, "text": "hello"}
             message["chat"] = {"id": chat, "type": "private"}
-            return Update.model_validate({"update_id": 1, "message": message}, context={"bot": bot})
+            body = {"update_id": chat, "message": message}
+            return Update.model_validate(body, context={"bot": bot})
 
         updates = [update(chat) for chat in range(1, 65)]
         return lambda task, step: dispatcher.feed_update(bot, updates[task])
@@ -156,6 +159,10 @@ async def langgraph(bench, store):
 
 
 async def run(bench):
+    for framework in ("aiogram", "agents", "langgraph.graph"):
+        import_module(framework)
+    # A full collection of their classes takes as long as a round, and would decide it by chance.
+    gc.freeze()
     async with Store.from_url(bench.url) as store:
         for suite in (aiogram, openai_agents, langgraph):
             await suite(bench, store)

@@ -1,5 +1,6 @@
 import asyncio
 import enum
+import multiprocessing
 from dataclasses import replace
 from datetime import date
 
@@ -17,7 +18,7 @@ from aiogram.fsm.state import State, StatesGroup
 from aiogram.fsm.storage.base import StorageKey
 from aiogram.fsm.storage.redis import DefaultKeyBuilder, RedisStorage
 
-from redstore import BusyError, InvalidValueError, LeaseLostError, StateKey
+from redstore import BusyError, InvalidValueError, LeaseLostError, StateKey, Store
 from redstore.adapters.aiogram import RedstoreStorage, state_key
 from tests.adapters.telegram import dispatcher_on, new_bot, update
 
@@ -164,6 +165,30 @@ async def test_a_burst_is_handled_in_order_and_each_update_sees_the_last(storage
     texts = [*map(str, range(15))]
     await asyncio.gather(*[dispatcher.feed_update(bot, update(text)) for text in texts])
     assert await storage.get_data(KEY) == {"heard": texts}
+
+
+def count_in_a_process(url, namespace):
+    async def count(storage):
+        async with storage.create_isolation().lock(KEY):
+            await storage.set_data(KEY, {"count": await storage.get_value(KEY, "count", 0) + 1})
+
+    async def main():
+        async with Store.from_url(url, namespace=namespace) as store:
+            await asyncio.gather(*[count(RedstoreStorage(store)) for _ in range(30)])
+
+    asyncio.run(main())
+
+
+@pytest.mark.backends("redis7", "cluster")
+async def test_processes_that_share_a_chat_lose_nothing(backend, storage):
+    fork = multiprocessing.get_context("fork")  # Importing aiogram again would take seconds.
+    place = backend.url, backend.namespace
+    processes = [fork.Process(target=count_in_a_process, args=place) for _ in range(3)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert await storage.get_data(KEY) == {"count": 90}
 
 
 async def test_a_handler_sees_what_is_written_outside_meanwhile(backend, storage):
