@@ -46,9 +46,9 @@ def sentinels(binary, tmp_path, stack):
 
 @pytest.fixture
 def start_cluster(binary, tmp_path, stack):
-    def start(replicas=0, **settings):
+    def start(replicas=0):
         cluster = servers.Cluster(
-            binary, tmp_path, replicas=replicas, config=True, password=PASSWORD, **settings
+            binary, tmp_path, replicas=replicas, config=True, password=PASSWORD
         )
         files = ["redis.conf", *(["replicated.conf"] if replicas else []), "cluster.conf"]
         for node in cluster.servers:

@@ -1,5 +1,6 @@
 """An operator's view of a primary and its replicas."""
 
+from tests.support.sentinel import SERVICE
 from tests.support.servers import wait_for
 
 
@@ -30,3 +31,18 @@ def cut_off(primary, replicas):
 def rejoin(replicas):
     for replica in replicas:
         replica.client.config_set("masterauth", replica.password)
+
+
+def await_successor(deployment, primary, replicas):
+    """Have a silent primary replaced soon. A busy machine must not cause failovers of its own."""
+
+    def set_timeout(millis):
+        for sentinel in getattr(deployment, "sentinels", ()):
+            sentinel.client.sentinel_set(SERVICE, "down-after-milliseconds", millis)
+        for server in deployment.servers:
+            if server is not primary:
+                server.client.config_set("cluster-node-timeout", millis)
+
+    set_timeout(1500)
+    wait_for(lambda: any(replica.client.role()[0] == b"master" for replica in replicas), 60)
+    set_timeout(5000)

@@ -8,7 +8,7 @@ import pytest
 from redstore import LeaseLostError, OutcomeUnknownError, UnavailableError
 from tests.faults.history import violations
 from tests.faults.load import ROUNDS
-from tests.faults.replication import caught_up, cut_off, rejoin, replicas_of
+from tests.faults.replication import await_successor, caught_up, cut_off, rejoin, replicas_of
 from tests.faults.shards import Move, owner, slot_of
 from tests.support.servers import wait_for
 
@@ -30,6 +30,7 @@ def fail_over(load, deployment, find_primary):
     primary.kill()
     at_risk = set(load.read()) - safe
     rejoin(replicas)
+    await_successor(deployment, primary, replicas)
     wait_for(lambda: find_primary() not in (primary, None), 60)
     primary.start()
     load.advance()
@@ -78,7 +79,7 @@ def replicated(request):
     if request.param == "sentinel":
         sentinels = request.getfixturevalue("sentinels")
         return sentinels, lambda: sentinels.primaries[0]
-    cluster = request.getfixturevalue("start_cluster")(replicas=1, cluster_node_timeout=1500)
+    cluster = request.getfixturevalue("start_cluster")(replicas=1)
     cluster.primaries = cluster.servers  # Any of them may be one by the end.
     return cluster, lambda: owner(cluster, slot_of("count-0"))
 
@@ -111,7 +112,9 @@ def test_a_frozen_primary_is_left_for_its_successor(replicated, new_load):
     replicas = wait_for(lambda: replicas_of(primary, deployment), 60)
     caught_up(primary, replicas)
     primary.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: any(each.client.role()[0] == b"master" for each in replicas), 60)
+    await_successor(deployment, primary, replicas)
+    # A replica that still followed it could confirm a write that its successor never sees.
+    wait_for(lambda: all(primary.port not in each.client.role()[2:3] for each in replicas), 60)
     # It wakes up as a primary with calls in its sockets, and answers them before it knows better.
     primary.process.send_signal(signal.SIGCONT)
     load.advance()

@@ -1,9 +1,11 @@
 """A primary that is replaced while it lives, and while clients can still reach it."""
 
+import asyncio
+
 import pytest
 
 from redstore import Store
-from tests.faults.replication import caught_up
+from tests.faults.replication import await_successor, caught_up
 from tests.support.servers import Server, wait_for
 
 
@@ -37,6 +39,8 @@ async def test_a_primary_that_only_its_clients_can_reach_is_left(sentinels, guar
         with old.client.pipeline() as shut_out:
             shut_out.execute_command("ACL SETUSER", "default", "resetpass", ">another")
             shut_out.client_kill_filter(user="default").execute()
-        assert await store.slots.transition("chat", "before", "after")
+        moving = asyncio.create_task(store.slots.transition("chat", "before", "after"))
+        await asyncio.to_thread(await_successor, sentinels, old, sentinels.servers[1:])
+        assert await moving
         new = next(each for each in sentinels.servers[1:] if each.client.role()[0] == b"master")
         assert new.client.hget("redstore:{0}:slot:chat", "state") == b"after"

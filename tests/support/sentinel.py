@@ -35,7 +35,6 @@ class Sentinels:
             f"sentinel monitor {SERVICE} {first} {sentinels // 2 + 1}",
             *([f"sentinel auth-pass {SERVICE} {password}"] if password else []),
             (DOCKER / "sentinel.conf").read_text(),
-            f"sentinel down-after-milliseconds {SERVICE} 1000",
             f"sentinel failover-timeout {SERVICE} 3000",
         ]
         for sentinel in self.sentinels:
