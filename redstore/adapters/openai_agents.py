@@ -38,8 +38,8 @@ class _Uninterrupted(asyncio.Task[T]):
 class RedstoreSession:
     """The SDK's `Session` protocol on `store.sessions`.
 
-    The session belongs to `agent_id`, and to `user_id` or else the user whom its id names. As the SDK
-    expects, a write that has begun is finished before a cancellation gets through.
+    The session belongs to `agent_id`, and to `user_id` or else the user whom its id names. As the
+    SDK expects, a write that has begun is finished before a cancellation gets through.
     """
 
     def __init__(
