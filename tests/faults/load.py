@@ -91,7 +91,7 @@ class Load:
             self.read()
             ended = {name: p.exitcode for name, p in self.processes.items() if p.exitcode}
             assert not ended, f"exit codes: {ended}"
-            return condition() or time.sleep(0.02)
+            return condition() or time.sleep(0.04)
 
         return wait_for(holds, PATIENCE)
 

@@ -15,6 +15,7 @@ return messages / 2
 """
 
 
+@pytest.mark.timeout(400 * ROUNDS)
 @pytest.mark.parametrize("topology", ["standalone", "cluster"])
 def test_every_log_is_complete_in_order_and_free_of_duplicates(topology, request, new_load):
     on_cluster = topology == "cluster"
