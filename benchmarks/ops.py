@@ -1,7 +1,6 @@
 """Export, import, erase and the command, beside the API calls that would do the same work."""
 
 import asyncio
-import os
 import subprocess
 import sys
 import time
@@ -58,7 +57,12 @@ async def transfer(bench, store):
             work, 1, Timing(count / seconds), f"one API call a slot, {BATCH} at once", peer, 0.5
         )
         bench.fact(f"Peak memory of {work}", f"{peak:.0f} MB", "under 200 MB")
-    os.unlink(file)
+    cluster = bench.start_cluster().url
+    for name in ("import", "export"):
+        seconds, peak = command(name, file, "--url", cluster)
+        bench.fact(
+            f"`redstore {name}` on Cluster", f"{count / seconds:,.0f} slots/s in {peak:.0f} MB"
+        )
 
 
 async def erase(bench, store, where):

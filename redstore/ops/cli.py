@@ -67,7 +67,7 @@ def run(arguments: Sequence[str]) -> int:
         terminal.complain(f"{error.format_message().rstrip('.')}. See `{command} --help`.")
         return Exit.BAD_INPUT
     except typer.Abort:
-        terminal.err.print("Nothing was changed. To go ahead without a question, pass --yes.")
+        terminal.note("Nothing was changed. To go ahead without a question, pass --yes.")
         return Exit.FOUND_FAULT
     except RedstoreError as error:
         terminal.complain(str(error))

@@ -57,7 +57,7 @@ def break_lease(
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Take a conversation from its holder, whose turn stores nothing."""
+    """Free a conversation. Its holder stores nothing."""
     holder = with_store(url, namespace, lambda store: store.inspect(key, last=0)).holder
     broken = False
     if holder:
@@ -105,7 +105,7 @@ def _summary(found: Inspection) -> Iterator[tuple[str, str]]:
 
     yield "Key", found.key
     yield "State", "none" if found.state is None else brief(found.state, _VALUE_CHARACTERS)
-    if found.state is not None or found.data:
+    if found.data or (found.state is not None and not found.damage):
         yield "Slot", f"{counted(len(found.data), 'fields')}, {lasting(found.ttl)}"
     if session := found.session:
         user = "" if session.user_id is None else f", user {session.user_id}"

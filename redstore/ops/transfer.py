@@ -1,5 +1,6 @@
 """`redstore export` and `redstore import`."""
 
+import os
 import sys
 from enum import StrEnum
 from typing import Annotated, Any
@@ -51,6 +52,10 @@ def export(
         raise typer.BadParameter("`-` needs a pipe or a redirection, and no --json.")
 
     async def work(store: Store) -> dict[str, int]:
+        replaces = not piped and os.path.isfile(file) and os.path.getsize(file)
+        if replaces and await store.admin.stored_partitions() is None:
+            # A mistyped namespace must not put an empty export in place of the last one.
+            raise terminal.end_with_fault(f"There is no namespace {namespace}, so {file} stays.")
         with terminal.progress() as progress:
             target = sys.stdout.buffer if piped else file
             return await store.admin.export_file(target, progress=progress)

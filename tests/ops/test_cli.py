@@ -143,8 +143,11 @@ async def test_destructive_commands_ask_first(backend, store, redstore, file):
     assert ANN.word.encode() not in backend.everything()
 
 
-async def test_erasing_in_a_mistyped_namespace_is_no_success(backend, redstore):
+async def test_a_mistyped_namespace_is_no_success(backend, redstore, file):
+    file.write_text("the last backup")
     assert (await redstore("erase", 7, "--yes")).code == 1
+    assert (await redstore("export", file)).code == 1
+    assert file.read_text() == "the last backup"
     assert backend.everything() == b""
 
 

@@ -18,6 +18,7 @@ from redstore import (
 )
 from redstore.testing import advance_time
 from tests.ops.world import ANN, BOB, Letters, findings
+from tests.support.servers import Server
 from tests.support.waiting import eventually
 
 one_server = pytest.mark.backends("redis7")
@@ -27,8 +28,6 @@ one_server = pytest.mark.backends("redis7")
 async def test_an_export_reads_back_equal_in_any_layout(
     backend, file, binary, tmp_path, partitions
 ):
-    from tests.support.servers import Server
-
     with Server(binary, tmp_path) as server:
         async with Store.from_url(server.url, partitions=partitions) as source:
             token = await ANN.fill(source)
@@ -246,3 +245,25 @@ async def test_an_export_that_would_lack_something_fails_and_keeps_the_last(
 async def test_a_namespace_is_exported_without_its_neighbours(backend, file):
     await backend.open(namespace=backend.namespace + ":prod").slots.set_state("chat", "a")
     assert not any((await backend.open().admin.export_file(file)).values())
+
+
+@one_server
+async def test_a_large_thread_is_read_again_if_it_grows_meanwhile(store, target, file, monkeypatch):
+    graph, run_in, reads = ANN.graph(store), store._wire.run_in, 0
+    for _ in range(20):
+        await graph.ainvoke({"notes": ["tea " * 2000]}, ANN.config)
+
+    async def growing(partition, script, *arguments):
+        nonlocal reads
+        reads += script.name == "admin/read"
+        if (script.name, reads) == ("admin/read", 2):
+            await graph.ainvoke({"notes": ["late"]}, ANN.config)
+        return await run_in(partition, script, *arguments)
+
+    monkeypatch.setattr(store._wire, "run_in", growing)
+    await store.admin.export_file(file)
+    copy = target.open()
+    await copy.admin.import_file(file)
+    state = await ANN.graph(copy).aget_state(ANN.config)
+    assert state == await graph.aget_state(ANN.config)
+    assert "late" in state.values["notes"]

@@ -7,9 +7,10 @@ from itertools import count
 
 import pytest
 
-from redstore import ConflictError, Message, Session, StateKey
+from redstore import ConflictError, Message, Session, StateKey, Store
 from redstore.actors import outbox
 from tests.ops.world import ANN, BOB, findings
+from tests.support.servers import Server
 from tests.support.waiting import eventually
 
 WORD = ANN.word.encode()
@@ -178,3 +179,13 @@ async def test_the_cost_does_not_follow_the_namespace(backend, store):
         await backend.open().erase_user(ANN.id)
         costs.append(client.info("stats")["total_commands_processed"])
     assert costs[1] <= costs[0] + 10
+
+
+async def test_a_full_server_can_be_exported_and_erased(binary, tmp_path, file):
+    with Server(binary, tmp_path) as server:
+        async with Store.from_url(server.url, partitions=4) as store:
+            await ANN.fill(store)
+        server.client.config_set("maxmemory", 1)
+        async with Store.from_url(server.url, partitions=4) as store:
+            assert (await store.admin.export_file(file))["slots"] == 2
+            assert await store.erase_user(ANN.id) == OWNED
