@@ -22,8 +22,8 @@ from redstore.wire import Script
 _TOUCH = Script("memory/touch")
 # Both are small beside the gap between a real hit and an unrelated entry, which is 3 or more.
 _IMPORTANCE, _STRENGTH = 1.0, 0.15
-_SPARE, _RERANKED = 10, 40
-_RERANKER_SHARE = 0.5
+_SPARE, _RERANKED = 10, 30
+_RERANKER_SHARE = 0.35
 _TURN = MemoryType.CONVERSATION
 _RECENT = timedelta(hours=12)
 _COMPARED = 30
