@@ -16,9 +16,12 @@ from redstore.actors.leases import TIMEOUT, Keeper, Lease
 from redstore.actors.turn import Turn
 from redstore.actors.turns import Turns, timed_out
 from redstore.errors import (
+    ConfigurationError,
+    CorruptDataError,
     InvalidValueError,
     LeaseLostError,
     RedstoreError,
+    TimedOutError,
     TooLargeError,
     UnavailableError,
 )
@@ -31,6 +34,7 @@ _PUT_BACK = Script("actors/put_back")
 _BURY = Script("actors/bury")
 _LONGEST_BACKOFF = 60.0
 _ERROR_CHARACTERS = 2000
+_SAFE_TO_LOG = ConfigurationError, CorruptDataError, TimedOutError, UnavailableError
 _NO_SPAN = nullcontext()
 
 log = logging.getLogger("redstore")
@@ -141,14 +145,14 @@ class Handling:
         )
 
     async def _fail(self, job: Job, error: BaseException) -> float:
-        # The exception's text may quote a message, so the log gets only its type and place.
+        # Most exceptions' text may quote a message, so the log gets only their type and place.
         places = traceback.extract_tb(error.__traceback__)
         log.warning(
             "Attempt %d of %d on %s failed with %s%s",
             job.attempt,
             self.max_attempts,
             show(job.lease.id),
-            type(error).__name__,
+            repr(error) if isinstance(error, _SAFE_TO_LOG) else type(error).__name__,
             "".join(
                 f"\n  at {place.filename}:{place.lineno} in {place.name}" for place in places[2:]
             ),
