@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel
 from redis.asyncio.cluster import ClusterNode
-from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.asyncio.sentinel import MasterNotFoundError
 from redis.backoff import NoBackoff
@@ -29,20 +28,28 @@ def _once(timeout: float | None = None) -> dict[str, Any]:
     return {"protocol": 2, "retry": Retry(NoBackoff(), 0), "socket_timeout": timeout}
 
 
-async def _log_in(connection: AbstractConnection) -> None:
+def _with_whole_login(kind: Any) -> Any:
     """redis-py would keep the socket of a login that broke off, and use it as the default user."""
-    try:
-        await connection.on_connect()
-    except BaseException as error:
-        await connection.disconnect(nowait=True)
-        if isinstance(error, RedisError) or not isinstance(error, Exception):
-            raise
-        # Only the type, since a credential provider's own text may hold a secret.
-        raise RedisError(f"the login failed with {type(error).__name__}") from error
+
+    class Connection(kind):  # type: ignore[misc]
+        async def connect(self) -> None:
+            try:
+                await super().connect()
+            except BaseException as error:
+                await self.disconnect(nowait=True)
+                if isinstance(error, RedisError) or not isinstance(error, Exception):
+                    raise
+                # Only the type, since a credential provider's own text may hold a secret.
+                raise RedisError(f"the login failed with {type(error).__name__}") from error
+
+    return Connection
 
 
-def _for_lanes(address: Address) -> dict[str, Any]:
-    return {"redis_connect_func": _log_in, **address.options, **_once()}
+def _client(**options: Any) -> Redis:
+    client = Redis(**options)
+    pool = client.connection_pool
+    pool.connection_class = _with_whole_login(pool.connection_class)
+    return client
 
 
 class Topology(Protocol):
@@ -96,9 +103,9 @@ class Cluster:
         node = self._map.get_node_from_key(key.decode())
         assert node is not None
         if node.name not in self._clients:
-            options = _for_lanes(self._address)
+            options = {**self._address.options, **_once()}
             options.pop("address_remap", None)
-            self._clients[node.name] = Redis(host=node.host, port=int(node.port), **options)
+            self._clients[node.name] = _client(host=node.host, port=int(node.port), **options)
         return self._clients[node.name].connection_pool
 
     async def refresh(self) -> None:
@@ -156,7 +163,7 @@ class _Sentinels(Sentinel):
 
 
 def _sentinel(address: Address) -> Single:
-    options = _for_lanes(address)
+    options = {**address.options, **_once()}
     asking = {name: value for name, value in options.items() if name.startswith("ssl")}
     for name in ("username", "password"):
         asking[name] = options.pop(f"sentinel_{name}", None)
@@ -166,7 +173,7 @@ def _sentinel(address: Address) -> Single:
     )
     pool = sentinel.master_for(address.name).connection_pool
     # A client given the provider renews the pool's credentials when the provider does.
-    client = Redis(connection_pool=pool, credential_provider=options.get("credential_provider"))
+    client = _client(connection_pool=pool, credential_provider=options.get("credential_provider"))
     return Single(client, *sentinel.sentinels)
 
 
@@ -191,4 +198,4 @@ def connect(address: Address, memory: Any) -> Topology:
     place: dict[str, Any] = {}
     if address.hosts:
         place["host"], place["port"] = address.hosts[0]
-    return Single(Redis(**place, **_for_lanes(address)))
+    return Single(_client(**place, **address.options, **_once()))
