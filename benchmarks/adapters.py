@@ -1,7 +1,4 @@
-"""The adapters beside each framework's own storage.
-
-Needs the `test` extra and langgraph-checkpoint-sqlite.
-"""
+"""The adapters beside each framework's own storage."""
 
 import gc
 import operator

@@ -165,7 +165,7 @@ def identify(key: Key) -> tuple[bytes, bytes]:
         return key._id, key._owner
     id = encode_id(key, "key")
     user = user_of(key) if b":" in id else None
-    return id, b"" if user is None else b"%d" % user
+    return id, b"" if user is None else str(user).encode()
 
 
 def bucket_of(id: bytes) -> int:
