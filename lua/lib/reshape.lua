@@ -13,7 +13,7 @@ function reshape.plan(plan, changes, own)
     if value ~= base.ABSENT then
       sets[#sets + 1] = field
       sets[#sets + 1] = value
-      if field ~= "state" and not present then added[#added + 1] = field end
+      if field ~= "state" and not present then added[#added + 1] = field:sub(6) end
     elseif present then
       deleted[#deleted + 1] = field
       gone[field] = true
@@ -29,7 +29,9 @@ function reshape.plan(plan, changes, own)
   base.read("ZCARD", base.prefix .. "slots")
 
   order = order or ""
-  if #deleted > 0 then order = order:gsub("([^\n]*)\n", function(f) return gone[f] and "" end) end
+  if #deleted > 0 then
+    order = order:gsub("([^\n]*)\n", function(name) return gone["data:" .. name] and "" end)
+  end
   if #added > 0 then order = order .. table.concat(added, "\n") .. "\n" end
   if #deleted + #added > 0 then
     sets[#sets + 1] = "order"

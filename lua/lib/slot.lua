@@ -1,5 +1,6 @@
--- A slot is a hash: `state`, one `data:<name>` per field, and our own `order` (the data fields, one
--- a line), `birth` (a token that changes when the slot is made anew), `user` and `expires`.
+-- A slot is a hash: `state`, one `data:<name>` per field, and our own `order` (those names, one a
+-- line), `birth` (a token that changes when the slot is made anew), `user` and `expires`. Redis
+-- keeps a hash compact while no value passes 64 bytes, so `order` holds nothing more.
 -- A change is a hash field followed by its new value, or by ABSENT to delete it.
 local base = require("lib/base")
 local ABSENT = base.ABSENT

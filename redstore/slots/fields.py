@@ -63,8 +63,8 @@ def dump_data(data: Mapping[str, Any]) -> list[bytes]:
 
 
 def _read_order(order: bytes) -> tuple[list[bytes], list[str]]:
-    fields = order.split(b"\n")[:-1]
-    return fields, [unquote(field[len(_PREFIX) :].decode()) for field in fields]
+    names = order.split(b"\n")[:-1]
+    return [_PREFIX + name for name in names], [unquote(name.decode()) for name in names]
 
 
 # Most slots of a program have the same few fields.
@@ -79,7 +79,8 @@ def load_data(stored: dict[bytes, bytes], key: bytes) -> dict[str, Any]:
         raws = list(filter(None, map(stored.get, fields)))
         if len(raws) != len(fields) or len(raws) + len(_OWN.intersection(stored)) != len(stored):
             found = (f for f in (*fields, *stored) if f in stored and f.startswith(_PREFIX))
-            fields, names = _read_order(b"".join(f + b"\n" for f in dict.fromkeys(found)))
+            order = b"".join(f.removeprefix(_PREFIX) + b"\n" for f in dict.fromkeys(found))
+            fields, names = _read_order(order)
             raws = [stored[field] for field in fields]
         values = from_json(b"[%b]" % b",".join(raws), allow_inf_nan=False)
         return dict(zip(names, values, strict=True))
