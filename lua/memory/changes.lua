@@ -6,7 +6,7 @@
 local base = require("lib/base")
 local keys = require("memory/keys")
 local position, revision = ARGV[2], ARGV[3]
-local MOST_IDS, STEP = 256, 16
+local MOST_IDS, STEP = 64, 16
 
 local head = base.read("HMGET", keys.head,
   "epoch", "revision", "position", "embedder", "dimensions")

@@ -93,4 +93,10 @@ def clusters(vectors: Array, places: Array, cosines: Array) -> list[list[int]]:
         if first == places[row, 0] or pair[0] @ pair[1] >= CLUSTERED - 0.1:
             leader[row] = first
             groups.setdefault(first, [first]).append(row)
+    if len(vectors) > _COMPARED_IN_FULL and len(groups) > 1:
+        # A group that is larger than a cell was found in pieces.
+        firsts = sorted(groups)
+        for head, *rest in clusters(vectors[firsts], *earlier_neighbours(vectors[firsts])):
+            pieces = (row for place in (head, *rest) for row in groups.pop(firsts[place]))
+            groups[firsts[head]] = sorted(pieces)
     return list(groups.values())

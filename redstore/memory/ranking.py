@@ -85,6 +85,8 @@ class _Matches:
                 if rows is None:
                     continue
                 self.bonus[rows[index.columns["type"][rows] != TURN]] = SPEAKER
+                if len(rows) > SMALL:  # As a keyword, so common a name costs much and tells little.
+                    continue
                 weight *= NAME_AS_KEYWORD
             total += weight
             if rows is None:

@@ -15,7 +15,7 @@ from redstore.memory.index import Index
 from redstore.memory.models import Reranker
 from redstore.memory.neighbours import RELATED, unit
 from redstore.memory.records import LATER, NONE, RESTORED, VERDICT, Record
-from redstore.memory.shelf import BATCH_ENTRIES
+from redstore.memory.shelf import batches
 from redstore.memory.statements import Evidence, Statement
 from redstore.wire import Script
 
@@ -165,8 +165,7 @@ async def _touch(engine: Engine, entries: list[MemoryEntry], session_id: bytes |
     session = NONE
     if session_id is not None:
         session = blake2b(session_id, digest_size=4).hexdigest().encode()
-    for start in range(0, len(entries), BATCH_ENTRIES):
-        batch = entries[start : start + BATCH_ENTRIES]
+    for batch in batches(entries, lambda entry: len(entry.content)):
         now, *counts = (await engine.shelf.run(_TOUCH, session, *(e.id for e in batch))).split()
         used = load_time(now)
         for entry, count in zip(batch, counts, strict=True):

@@ -34,6 +34,8 @@ _PAGE = Script("memory/page")
 _FORGET = Script("memory/forget")
 _NOTE_RUN = Script("memory/note_run")
 _TYPE_WIDTH, _TIER_WIDTH = 24, 15
+# Lua copies what it reads, so many large entries would hold up the server.
+_THROUGH_LUA = 32
 
 
 def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -89,8 +91,8 @@ class Shelf:
 
     async def fetch(self, ids: Sequence[bytes]) -> tuple[bytes, int, datetime, list[bytes | None]]:
         """The memory's revision and size, the server's time, and the unread records."""
-        revision, size, now, found = await self.run(_FETCH, *ids[:BATCH_ENTRIES])
-        for start in range(BATCH_ENTRIES, len(ids), BATCH_ENTRIES):
+        revision, size, now, found = await self.run(_FETCH, *ids[:_THROUGH_LUA])
+        for start in range(_THROUGH_LUA, len(ids), BATCH_ENTRIES):
             found += await self.read(
                 "HMGET", b"memory-entries", *ids[start : start + BATCH_ENTRIES]
             )

@@ -161,7 +161,7 @@ async def test_a_correction_ends_a_belief(memory):
 async def test_recurring_statements_are_found_in_a_large_memory(store):
     memory = open_memory(store, embedder=None)
     texts = [f"item{n} with part{n} for owner{n}" for n in range(2200)]
-    await memory.remember_many(map(MemoryEntry, [*texts, *texts[:50]]))
+    await memory.remember_many(map(MemoryEntry, [*texts, *texts[:50], *texts[:1] * 1200]))
     assert (await memory.harmonize()).beliefs == 50
 
 
