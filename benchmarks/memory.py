@@ -1,14 +1,9 @@
-"""Long-term memory beside mem0, and at 100,000 entries. No embedding model runs on either side.
-
-mem0 pins other versions than the rest, so MEM0_PYTHON may name the Python of its own environment.
-"""
+"""Long-term memory beside mem0, and at 100,000 entries. No embedding model runs on either side."""
 
 import asyncio
 import json
-import os
 import random
 import subprocess
-import sys
 import time
 import timeit
 import tracemalloc
@@ -18,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Timing, main, measure, median
+from benchmarks.harness import Timing, main, measure, median, peer_python
 from redstore import MemoryEntry, MemoryType, Store
 
 WIDTH, LARGE, USERS = 384, 100_000, 10_000
@@ -80,7 +75,7 @@ def run_mem0(corpus, folder):
     Path(folder, "texts.json").write_text(json.dumps([corpus.texts, corpus.queries]))
     np.save(Path(folder, "vectors.npy"), corpus.vectors)
     script = Path(__file__).parent / "peers" / "mem0_search.py"
-    python = os.environ.get("MEM0_PYTHON", sys.executable)
+    python = peer_python("mem0", "mem0ai")
     result = json.loads(subprocess.check_output([python, script, folder]))
     return Timing(result["adds"]), Timing.of(result["searches"], sum(result["searches"]))
 
