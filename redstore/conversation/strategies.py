@@ -3,6 +3,7 @@
 import inspect
 from bisect import bisect_left, bisect_right
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeAlias
@@ -13,7 +14,12 @@ from redstore.conversation.tool_calls import safe_cuts
 from redstore.errors import InvalidValueError
 from redstore.sessions import Message
 
-Summarize: TypeAlias = Callable[[str, list[Message]], Awaitable[str] | str]
+Summarize: TypeAlias = (
+    Callable[[str, list[Message]], Awaitable[str] | str]
+    | Callable[[list[Message], str], Awaitable[str] | str]
+    | Callable[[list[Message]], Awaitable[str] | str]
+    | Callable[[str], Awaitable[str] | str]
+)
 
 # A long backlog is summarised in steps, or no model could ever take it.
 _STEP_TOKENS = 4000
@@ -41,7 +47,7 @@ class Summary:
     summarize: Summarize
 
     def __post_init__(self) -> None:
-        _check_callable(self.summarize, "summarize", "summary", "messages")
+        _parameters(self.summarize)
 
 
 @dataclass(frozen=True)
@@ -53,23 +59,41 @@ class SummaryBuffer:
     count_tokens: Callable[[str], int] = estimate_tokens
 
     def __post_init__(self) -> None:
-        _check_callable(self.summarize, "summarize", "summary", "messages")
-        _check_callable(self.count_tokens, "count_tokens", "text")
+        _parameters(self.summarize)
+        if not _takes(self.count_tokens, 1):
+            raise InvalidValueError("`count_tokens` must be a function of (text).")
         limits.count(self.token_limit, "token_limit")
 
 
 Strategy: TypeAlias = Buffer | Window | Summary | SummaryBuffer
 
 
-def _check_callable(function: Callable[..., object], name: str, *parameters: str) -> None:
+def _takes(function: Callable[..., object], count: int) -> bool:
     try:
-        inspect.signature(function).bind(*parameters)
+        inspect.signature(function).bind(*range(count))
     except ValueError:
         pass  # Some built-ins have no signature.
     except TypeError:
-        raise InvalidValueError(
-            f"`{name}` must be a function of ({', '.join(parameters)})."
-        ) from None
+        return False
+    return True
+
+
+def _parameters(summarize: Summarize) -> tuple[str, ...]:
+    """What to call `summarize` with. Only the name of its first parameter tells the order."""
+    first = None
+    with suppress(TypeError, ValueError):
+        first = next(iter(inspect.signature(summarize).parameters), None)
+    shapes: list[tuple[str, ...]] = [("summary", "messages")]
+    if first in ("messages", "msgs"):
+        shapes = [("messages",), ("messages", "summary")]
+    elif first == "text":
+        shapes.insert(0, ("text",))
+    for shape in shapes:
+        if _takes(summarize, len(shape)):
+            return shape
+    raise InvalidValueError(
+        "`summarize` must be a function of (summary, messages), (messages) or (text)."
+    )
 
 
 def plan(strategy: Summary | SummaryBuffer, summary: str, messages: list[Message]) -> list[int]:
@@ -95,7 +119,11 @@ def plan(strategy: Summary | SummaryBuffer, summary: str, messages: list[Message
 
 async def summarized(summarize: Summarize, summary: str, messages: list[Message]) -> str:
     """Call the user's function, and check its result."""
-    text: str = await background.call(summarize, summary, messages)
+    names = _parameters(summarize)
+    if summary and "summary" not in names:
+        messages = [Message("system", summary), *messages]
+    values = {"summary": summary, "messages": messages, "text": render(messages)}
+    text: str = await background.call(summarize, *(values[name] for name in names))
     if not codec.dump_text(text, "A summary").strip():
         raise InvalidValueError("A summary must not be empty.")
     return text

@@ -196,3 +196,24 @@ def test_bad_strategies_are_refused_at_once(store):
     ):
         with pytest.raises(InvalidValueError):
             make()
+
+
+def joined(messages):
+    return " ".join(message.content for message in messages)
+
+
+@pytest.mark.backends("memory")
+@pytest.mark.parametrize(
+    "summarize",
+    [
+        joined,
+        lambda messages, previous=None: joined(messages),
+        lambda messages, previous: f"{previous} {joined(messages)}".strip(),
+        lambda text: " ".join(line.split(": ")[1] for line in text.splitlines()),
+        lambda text, messages: f"{text} {joined(messages)}".strip(),
+    ],
+)
+async def test_summarize_gets_what_its_parameters_ask_for(store, summarize):
+    memory = store.conversation("s", strategy=Summary(summarize))
+    await say(memory, 1, 2)
+    assert await history(memory) == "System: q1 a1 q2 a2"
