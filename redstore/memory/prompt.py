@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC
 
+from redstore.errors import InvalidValueError
 from redstore.memory.entry import MemoryEntry
 
 _HEADING = (
@@ -38,9 +39,13 @@ def describe(entry: MemoryEntry, longest: int = _LONGEST_LINE) -> str:
 
 def blend(memories: Iterable[MemoryEntry], system_prompt: str, max_chars: int) -> str:
     """The prompt, then as many of the first memories as fit in `max_chars`."""
+    if not isinstance(system_prompt, str):
+        raise InvalidValueError('`system_prompt` must be text. Pass "" if there is none.')
     heading = f"\n\n{_HEADING}" if system_prompt else _HEADING
     block = heading
     for entry in memories:
+        if not isinstance(entry, MemoryEntry):
+            raise InvalidValueError("`memories` must be MemoryEntry objects, as `recall` returns.")
         line = f"\n- {describe(entry, min(_LONGEST_LINE, max_chars // 2 + 1))}"
         if len(block) + len(line) > max_chars:
             break

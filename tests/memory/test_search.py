@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from redstore import ConfigurationError, MemoryEntry, MemoryType, TooLargeError
+from redstore import ConfigurationError, InvalidValueError, MemoryEntry, MemoryType, TooLargeError
 from tests.memory.doubles import ago, contents, open_memory
 
 ONCE = pytest.mark.backends("memory")
@@ -196,3 +196,11 @@ async def test_storing_the_question_does_not_lift_its_session_over_a_hit(memory,
     talk = [*(f"I had fun today w{n}" for n in range(60)), question, *reply]
     await memory.remember_many(MemoryEntry(text, TURN, session_id="now") for text in talk)
     assert "Okafor is doctor here" in contents(await memory.recall(question, 5 if reply else 2))
+
+
+@ONCE
+async def test_blending_names_a_wrong_argument(memory):
+    with pytest.raises(InvalidValueError, match="memories"):
+        memory.blend_into_prompt(["I like tea"], "Be brief.")
+    with pytest.raises(InvalidValueError, match="system_prompt"):
+        memory.blend_into_prompt("Be brief.", [MemoryEntry("I like tea")])
