@@ -7,6 +7,7 @@ from datetime import timedelta
 from math import sqrt
 from typing import NamedTuple
 
+from redstore import background
 from redstore.memory import derived, tiers
 from redstore.memory.engine import Engine
 from redstore.memory.entry import MemoryEntry, MemoryType
@@ -122,7 +123,8 @@ async def _summarise(sources: Sequence[Record], llm: LanguageModel | None) -> st
     if llm is None:
         return await asyncio.to_thread(_extract, entries)
     notes = (describe(entry, _PROMPT_CHARACTERS // len(entries)) for entry in entries)
-    return derived.usable_text(await llm(_PROMPT + "\n".join(notes)), _LONGEST_SUMMARY)
+    reply = await background.call(llm, _PROMPT + "\n".join(notes))
+    return derived.usable_text(reply, _LONGEST_SUMMARY)
 
 
 async def consolidate(engine: Engine, llm: LanguageModel | None) -> Consolidation:

@@ -1,5 +1,6 @@
 """Stores episodes and beliefs, so that each dies with any entry that it rests on."""
 
+import re
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -10,6 +11,12 @@ from redstore.memory.records import NONE, Record
 from redstore.wire import Script, lists
 
 _DERIVE = Script("memory/derive")
+# Narrower than str.isprintable, which refuses the joiners in Persian words and in emoji.
+_UNPRINTABLE = re.compile(
+    r"(?!\s)[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\U000e0000-\U000e007f]"
+)
+# A reply in JSON, fenced or cut short, answers some other question.
+_JSON = re.compile(r"""(?:```\w*\s*)?(?:\{|\[\s*["{\[]|null\Z)""")
 
 
 def fingerprint(parts: Iterable[bytes], size: int) -> bytes:
@@ -39,7 +46,9 @@ def usable_text(reply: object, longest: int) -> str | None:
     """A model's text, if it is fit to store."""
     if not isinstance(reply, str) or not 0 < len(text := reply.strip()) <= longest:
         return None
-    return text if "".join(text.split()).isprintable() else None
+    if _UNPRINTABLE.search(text) or _JSON.match(text):
+        return None
+    return text if any(map(str.isalnum, text)) else None
 
 
 class Group(NamedTuple):

@@ -5,6 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
+from redstore import background
 from redstore.codec import load_time
 from redstore.errors import ConfigurationError
 from redstore.memory import statements
@@ -37,7 +38,7 @@ def _score(record: Record) -> float:
 
 
 async def _rerank(reranker: Reranker, text: str, found: list[Record]) -> None:
-    output = await reranker.score(text, [record.entry.content for record in found])
+    output = await background.call(reranker.score, text, [record.entry.content for record in found])
     try:
         theirs = np.asarray(output, np.float64)
     except (TypeError, ValueError):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from redstore import background
 from redstore.codec import dump_time
 from redstore.errors import ConfigurationError
 from redstore.memory import terms
@@ -49,7 +50,7 @@ async def embed(embedder: Embedder, texts: Sequence[str], *, query: bool = False
     parts: list[Array] = []
     for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
         batch = list(texts[start : start + _EMBEDDED_AT_ONCE])
-        output = await embedder.embed(batch, query=query)
+        output = await background.call(embedder.embed, batch, query=query)
         try:
             vectors = np.asarray(output, dtype=np.float32)
             peaks = np.abs(vectors).max(axis=1, keepdims=True)

@@ -286,3 +286,50 @@ async def test_text_that_is_removed_during_a_run_does_not_return(
     assert "Xylo" in removed[0]
     assert b"xylo" not in backend.everything().lower()
     assert (backend.keys() == []) == (remove is clear)
+
+
+@ONCE
+@pytest.mark.parametrize(
+    ("reply", "sound"),
+    [
+        ("\u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645", True),
+        ("Tea with the \U0001f468\u200d\U0001f467.\nDaily.", True),
+        ("[2 May] Likes tea.", True),
+        *((bad, False) for bad in ("{}", "[]", "null", "...", '{"a": 1', '```json\n["tea"]\n```')),
+    ],
+)
+async def test_a_summary_may_be_in_any_script_but_must_be_prose(store, reply, sound):
+    memory = open_memory(store, llm=replying(reply))
+    await memory.remember_many(map(old, TEA))
+    assert (await memory.consolidate()).rejected == (not sound)
+    assert contents(await derived(memory)) == [reply] * sound
+
+
+@ONCE
+async def test_a_belief_without_a_confidence_is_rejected_and_asked_for_again(store):
+    reply = {"superseded": [], "belief": TEA[0], "notes": [1, 2]}
+    memory = open_memory(store, llm=replying(lambda _: f"```JSON\n{json.dumps(reply)}\n```"))
+    await memory.remember_many(map(MemoryEntry, TEA))
+    assert (await memory.harmonize()).rejected == 1
+    reply["confidence"] = 1
+    assert (await memory.harmonize()).beliefs == 1
+
+
+@ONCE
+async def test_models_may_be_plain_functions(store):
+    class Model:
+        name = "plain"
+
+        def embed(self, texts, *, query):
+            return [[1, len(text)] for text in texts]
+
+        def score(self, query, texts):
+            return [1] * len(texts)
+
+    def llm(prompt):
+        return judge(prompt) if "JSON" in prompt else "A move."
+
+    memory = open_memory(store, embedder=Model(), reranker=Model(), llm=llm)
+    await memory.remember_many(map(old, MOVED))
+    assert ((await memory.consolidate()).episodes, (await memory.harmonize()).superseded) == (1, 1)
+    assert contents(await memory.recall_with_rerank("live", 1)) == MOVED[1:]
