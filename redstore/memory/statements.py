@@ -11,7 +11,13 @@ from redstore.memory import terms
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!Mrs\.)\s+(?![a-z])|(?<=[。！？])|\n"
 )
-_NEGATION = re.compile(r"n['’]t\b|\b(?:not|no|never|cannot|quit|stopped|gave up|cancell?ed)\b")
+_NEGATION = re.compile(
+    r"n['’]t\b|\b(?:not|no|never|cannot|quit|stopped|gave up|cancell?ed|dislikes?"
+    # Without these, a statement and its denial would support one belief.
+    r"|не|нет|никогда|nicht|nie|kein(?:e[mnrs]?)?|pas|jamais|não|nunca|non(?!-)|niet|geen|inte)\b"
+)
+# These are also parts of other words, so they withhold support but prove no correction.
+_MAY_DENY = re.compile("[不没沒않]|ない|ません")
 _CHANGE = re.compile(
     r"\b(?:no longer|any ?more|instead|actually|correction|moved|relocated|switched|changed|quit"
     r"|stopped|gave up|cancell?ed|rescheduled|postponed|renamed|replaced|updated?|from now on)\b"
@@ -126,6 +132,7 @@ class Statement:
             shared >= max(1, 0.6 * min(len(self.stems), len(other.stems)))
             and shared >= 0.4 * max(len(self.stems), len(other.stems))
             and self.negated == other.negated
+            and _MAY_DENY.findall(self.text) == _MAY_DENY.findall(other.text)
             and self.numbers == other.numbers
             and (self.says == Evidence.SAYS_CHANGED) == (other.says == Evidence.SAYS_CHANGED)
             and not (self.names - other.names and other.names - self.names)

@@ -333,3 +333,29 @@ async def test_models_may_be_plain_functions(store):
     await memory.remember_many(map(old, MOVED))
     assert ((await memory.consolidate()).episodes, (await memory.harmonize()).superseded) == (1, 1)
     assert contents(await memory.recall_with_rerank("live", 1)) == MOVED[1:]
+
+
+@ONCE
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Я люблю зелёный чай", "Я не люблю зелёный чай"],
+        ["Ich trinke gern Kaffee", "Ich trinke nicht gern Kaffee"],
+    ],
+    ids=["russian", "german"],
+)
+async def test_a_denial_contradicts_a_statement_and_gives_it_no_support(store, said):
+    memory = open_memory(store, embedder=None)
+    await memory.remember_many(map(MemoryEntry, said))
+    report = await memory.harmonize()
+    assert (report.beliefs, report.contradictions) == (0, 1)
+    assert contents(await memory.recall(said[0])) == said[::-1]
+
+
+@ONCE
+@pytest.mark.parametrize(("word", "beliefs"), [("", 1), ("不", 0)], ids=["repeated", "denied"])
+async def test_a_chinese_denial_supports_no_belief(store, word, beliefs):
+    memory = open_memory(store, embedder=None)
+    said = [f"我每天早上都{each}喜欢在公园里喝绿茶" for each in ("", word)]
+    await memory.remember_many(map(MemoryEntry, said))
+    assert (await memory.harmonize()).beliefs == beliefs
