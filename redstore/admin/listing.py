@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from redstore import codec
@@ -56,10 +57,29 @@ async def _ids(wire: Wire, name: str, user: bytes) -> AsyncIterator[tuple[int, l
                 yield partition, ids
 
 
+def _starting_with(text: bytes) -> bytes:
+    return re.sub(rb"([\\*?\[\]])", rb"\\\1", text) + b"*"
+
+
+async def longer_keys(wire: Wire, id: bytes, most: int) -> list[str]:
+    """Some keys that go on from this one, as "42:7" does from "42", and have mail or a slot."""
+    found: set[str] = set()
+    for partition in range(wire.layout.partitions):
+        key = partial(wire.layout.key, partition)
+        mail = await wire.read(partition, "SMEMBERS", key(b"kinds"))
+        for index, head in *[(key(b"due", kind), b"mail:") for kind in mail], (key(b"slots"), b""):
+            options = "MATCH", _starting_with(head + id + b":"), "COUNT", 1000
+            cursor = None
+            while cursor != b"0" and len(found) < most:
+                cursor, flat = await wire.read(partition, "ZSCAN", index, cursor or 0, *options)
+                found.update(name[len(head) :].decode(errors="replace") for name in flat[::2])
+    return sorted(found)[:most]
+
+
 async def _slot_ids(
     wire: Wire, chat: bytes, state: bytes
 ) -> AsyncIterator[tuple[int, list[bytes]]]:
-    pattern = re.sub(rb"([\\*?\[\]])", rb"\\\1", chat) + b"*"
+    pattern = _starting_with(chat)
     for partition in range(wire.layout.partitions):
         cursor = None
         while cursor != b"0":

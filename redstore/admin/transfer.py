@@ -36,7 +36,11 @@ def _creating(file: File) -> Iterator[BinaryIO]:
             yield device
         return
     path = Path(file).resolve()
-    descriptor, draft = tempfile.mkstemp(".part", path.name[:100] + ".", path.parent)
+    try:
+        descriptor, draft = tempfile.mkstemp(".part", path.name[:100] + ".", path.parent)
+    except OSError as error:
+        error.filename = os.fspath(file)  # The draft's name would mean nothing to the caller.
+        raise
     try:
         with open(descriptor, "wb") as output:
             yield output

@@ -1,7 +1,10 @@
 """The entry point of the `redstore` command, and the exit code of each error."""
 
+import io
+import re
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 
 import typer
 
@@ -33,34 +36,52 @@ _CODES: dict[type[RedstoreError], Exit] = {
     UnavailableError: Exit.NO_SERVER,
     OutcomeUnknownError: Exit.NO_SERVER,
 }
-# The id of a group chat starts with a minus, and is no option.
-_TAKES_ID = {"ignore_unknown_options": True}
+_COMMON = {"--url", "--namespace", "--json"}
+_TAKE_A_VALUE = {"--url", "--namespace", "--last"}
+_TAKE_AN_ID = {"inspect", "break-lease", "export-user", "erase"}
 
 app = typer.Typer(
     help="See, fix, back up and erase what redstore keeps in Redis.",
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     rich_markup_mode=None,  # Its boxes cut the names of options short at 80 columns.
     pretty_exceptions_enable=False,
 )
 app.command()(serving.demo)
-app.command(context_settings=_TAKES_ID)(inspecting.inspect)
-app.command(context_settings=_TAKES_ID)(inspecting.break_lease)
+app.command()(inspecting.inspect)
+app.command()(inspecting.break_lease)
 app.command()(listing.ls)
 app.command()(stats.stats)
 app.command()(doctor.doctor)
 app.command()(dead.dead)
 app.command()(transfer.export)
 app.command("import")(transfer.import_)
-app.command(context_settings=_TAKES_ID)(users.export_user)
-app.command(context_settings=_TAKES_ID)(users.erase)
+app.command()(users.export_user)
+app.command()(users.erase)
 app.command()(serving.maintain)
 app.command()(serving.mcp)
 
 
+def _in_order(arguments: Sequence[str]) -> list[str]:
+    """The arguments as the parser needs them: the command, its options, then a negative id."""
+    at = 0
+    while at < len(arguments) and arguments[at].partition("=")[0] in _COMMON:
+        at += 2 if arguments[at] in _TAKE_A_VALUE else 1
+    if at >= len(arguments):
+        return []
+    line = [arguments[at], *arguments[:at], *arguments[at + 1 :]]
+    if line[0] in _TAKE_AN_ID and "--" not in line:
+        for at, (before, word) in enumerate(pairwise(line), 1):
+            if re.match("-[0-9]", word) and before not in _TAKE_A_VALUE:  # A group chat's id.
+                return [*line[:at], *line[at + 1 :], "--", word]
+    return line
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run the command and return its exit code."""
+    line = _in_order(arguments or ["--help"])
     try:
-        return int(app(arguments or ["--help"], prog_name="redstore", standalone_mode=False) or 0)
+        return int(app(line, prog_name="redstore", standalone_mode=False) or 0)
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "redstore"
@@ -78,4 +99,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe would get a code page.
+        sys.stdout.reconfigure(encoding="utf-8")
     sys.exit(run(sys.argv[1:]))

@@ -76,7 +76,11 @@ def dead(
 
 
 def _list(url: str, namespace: str, key: str | None, most: int | None, json: bool) -> None:
-    found = with_store(url, namespace, lambda s: s.dead_letters.list(key, limit=most and most + 1))
+    async def work(store: Store) -> list[DeadLetter]:
+        await terminal.note_if_missing(store, namespace)
+        return await store.dead_letters.list(key, limit=most and most + 1)
+
+    found = with_store(url, namespace, work)
     letters = found[:most]
     if json:
         terminal.print_json([{**vars(letter), "key": str(letter.key)} for letter in letters])

@@ -8,6 +8,7 @@ from rich.table import Column
 
 from redstore import Store
 from redstore.admin import Holder, Inspection, Item
+from redstore.admin.listing import longer_keys
 from redstore.ops import terminal
 from redstore.ops.options import DEFAULT_NAMESPACE, Exit, Json, Namespace, Url, Yes, with_store
 from redstore.ops.terminal import as_json, brief, counted, duration, out, relative, say, table
@@ -31,11 +32,8 @@ def inspect(
     async def work(store: Store) -> tuple[Inspection, list[str]]:
         found = await store.inspect(key, last=last)
         near: list[str] = []
-        if not found.exists and not json and ":" not in key:
-            async for slot in store.admin.slots(chat_id=key):
-                near.append(slot.key)
-                if len(near) == _SUGGESTIONS:
-                    break
+        if not (found.exists or json or await terminal.note_if_missing(store, namespace)):
+            near = await longer_keys(store._wire, key.encode(), _SUGGESTIONS)
         return found, near
 
     found, near = with_store(url, namespace, work)

@@ -87,6 +87,7 @@ def ls(
     most = row_limit(limit, json)
 
     async def work(store: Store) -> None:
+        await terminal.note_if_missing(store, namespace)
         found = getattr(store.admin, what)(**filters)
         if await (_print_json(found, most) if json else _print_tables(found, most, what)):
             terminal.note(f"There are more than {most:,}. Narrow the list, or pass --limit.")

@@ -24,7 +24,7 @@ Namespace = Annotated[
     str, typer.Option(envvar="REDSTORE_NAMESPACE", metavar="NAME", help="The store's namespace.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 AllowEviction = Annotated[
     bool, typer.Option("--allow-eviction", help="Write even to a server that may evict the data.")
 ]

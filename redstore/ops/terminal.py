@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from redstore import Store
 from redstore.admin import Progress
 from redstore.ops.options import Exit
 
@@ -113,6 +114,13 @@ def note(text: str) -> None:
     _print(err, Text(safe(text), "dim"))
 
 
+async def note_if_missing(store: Store, namespace: str) -> bool:
+    """Whether the namespace has never been written. A mistyped one must not pass for empty."""
+    if missing := await store.admin.stored_partitions() is None:
+        note(f"There is no namespace {namespace} at this URL. See --namespace.")
+    return missing
+
+
 def complain(text: str) -> None:
     """Print an error, without the login of any URL that was typed in the wrong place."""
     _print(err, Text.assemble(("Error: ", "bold red"), safe(_LOGIN.sub("***", text))))
@@ -122,7 +130,7 @@ def confirm(question: str, yes: bool) -> None:
     """End the command unless the operator agrees."""
     if not yes:
         _print(err, Text(safe(question)))
-        if not typer.confirm("Go ahead?", err=True):
+        if sys.stdin is None or not typer.confirm("Go ahead?", err=True):
             raise typer.Abort
 
 

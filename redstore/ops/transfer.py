@@ -53,12 +53,14 @@ def export(
 
     async def work(store: Store) -> dict[str, int]:
         replaces = not piped and os.path.isfile(file) and os.path.getsize(file)
-        if replaces and await store.admin.stored_partitions() is None:
+        if replaces and await terminal.note_if_missing(store, namespace):
             # A mistyped namespace must not put an empty export in place of the last one.
-            raise terminal.end_with_fault(f"There is no namespace {namespace}, so {file} stays.")
+            raise terminal.end_with_fault(f"Nothing was exported, and {file} stays.")
         with terminal.progress() as progress:
             target = sys.stdout.buffer if piped else file
-            return await store.admin.export_file(target, progress=progress)
+            counts = await store.admin.export_file(target, progress=progress)
+        await terminal.note_if_missing(store, namespace)
+        return counts
 
     counts = with_store(url, namespace, work)
     if json:

@@ -1,20 +1,31 @@
 """`redstore export-user` and `redstore erase`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from redstore import Store
 from redstore.ops import terminal
-from redstore.ops.options import DEFAULT_NAMESPACE, Json, Namespace, Url, Yes, with_store
+from redstore.ops.options import DEFAULT_NAMESPACE, Exit, Json, Namespace, Url, Yes, with_store
 from redstore.ops.terminal import say, tally
 
 User = Annotated[str, typer.Argument(help="The user's id.")]
 
 
-def export_user(user: User, url: Url, namespace: Namespace = DEFAULT_NAMESPACE) -> None:
+def export_user(
+    user: User,
+    url: Url,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    _json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+) -> None:
     """Print all that one user owns, as JSON."""
-    terminal.print_json(with_store(url, namespace, lambda store: store.export_user(user)))
+
+    async def work(store: Store) -> dict[str, Any]:
+        if await terminal.note_if_missing(store, namespace):
+            raise typer.Exit(Exit.FOUND_FAULT)
+        return await store.export_user(user)
+
+    terminal.print_json(with_store(url, namespace, work))
 
 
 def erase(
@@ -29,9 +40,8 @@ def erase(
 
     def run(*, dry_run: bool) -> dict[str, int]:
         async def work(store: Store) -> dict[str, int]:
-            if await store.admin.stored_partitions() is None:
-                # A mistyped namespace must not pass for a user who has been erased.
-                raise terminal.end_with_fault(f"There is no namespace {namespace} at this URL.")
+            if await terminal.note_if_missing(store, namespace):
+                raise typer.Exit(Exit.FOUND_FAULT)
             return await store.erase_user(user, dry_run=dry_run)
 
         return with_store(url, namespace, work)

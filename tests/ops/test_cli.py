@@ -88,6 +88,36 @@ async def test_inspect_says_why_a_chat_is_stuck(store, redstore):
     assert "Chat 42 has 42:7" in unknown.err
 
 
+@pytest.mark.backends("redis7", "cluster")
+async def test_the_start_of_a_key_leads_to_its_slots_and_its_mail(store, redstore):
+    await store.slots.set_state(StateKey(-42, 7, bot_id=1), "a")
+    await store.slots.set_state(StateKey(-42, 77), "a")
+    await store.send(StateKey(-42, 7, scope="new"), "nobody has handled this", kind="orders")
+    assert "has -42:7:bot=1, -42:7:scope=new." in (await redstore("inspect", "-42:7")).err
+
+
+async def test_options_go_before_or_after_the_command(backend, store, redstore, monkeypatch):
+    monkeypatch.delenv("REDSTORE_URL")
+    key, url = StateKey(-42, -7, thread_id=5), backend.url
+    await store.slots.set_state(key, "a")
+    for line in (
+        ("--url", url, "--json", "inspect", key),
+        (f"--url={url}", "inspect", "--json", "--", key),
+        ("inspect", key, "--url", url, "--json"),
+    ):
+        assert (await redstore(*line)).json["state"] == "a"
+    assert (await redstore("--url", url, "export-user", -7, "--json")).json["slots"]
+    assert "Usage" in (await redstore("erase", "-h")).out
+    assert "1 slot" in (await redstore("--url", url, "erase", "-y", -7)).out
+
+
+async def test_output_is_utf8_whatever_the_locale(store, redstore):
+    await store.slots.set_state(ANN.key, "чай")
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    printed = subprocess.check_output([*COMMAND, "export-user", "7"], env=environment)
+    assert json.loads(printed)["slots"][0]["state"] == "чай"
+
+
 async def test_stored_text_cannot_drive_the_terminal(store, redstore):
     text = "[red]\x1b[2J\x9b1m\u202e\r:smile:[/]"
 
@@ -148,6 +178,9 @@ async def test_a_mistyped_namespace_is_no_success(backend, redstore, file):
     assert (await redstore("erase", 7, "--yes")).code == 1
     assert (await redstore("export", file)).code == 1
     assert file.read_text() == "the last backup"
+    assert (await redstore("export-user", 7))[:2] == (1, "")
+    for line in ("ls", "stats", "dead", "doctor", "inspect a", f"export {file}.new"):
+        assert "There is no namespace" in (await redstore(*line.split())).err
     assert backend.everything() == b""
 
 
@@ -200,7 +233,9 @@ async def test_another_librarys_keys_are_imported(backend, store, redstore):
         ("import missing.jsonl", 2, "missing.jsonl: No such file"),
         ("import . --bot-id 5", 2, "does not go with"),
         ("import --from aiogram", 2, "bot"),
-        ("export missing/out.jsonl", 2, "No such file"),
+        ("export missing/out.jsonl", 2, "missing/out.jsonl: No such file"),
+        ("erase --dryrun", 2, "No such option"),
+        ("--namespace shop", 2, "Missing command"),
         ("mcp", 2, "--user"),
         ("maintain --llm missing:llm", 2, "missing"),
         ("stats --url http://:secret@127.0.0.1", 3, "The URL is not"),
@@ -246,6 +281,7 @@ async def test_progress_is_shown_on_a_terminal(store, redstore, file):
 
 
 async def test_a_watch_follows_the_backlog_and_ends_quietly(store, redstore):
+    await store.slots.set_state("chat", "a")
     line = [*COMMAND, "stats", "--watch", "--json"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
         assert json.loads(watch.stdout.readline())["backlog"]["queues"] == {}
