@@ -10,6 +10,7 @@ from typing import Any
 
 from redstore import InvalidValueError, SlotContext, StateKey, Store, Turn, Worker
 from redstore.adapters.aiogram_keys import INBOX_SCOPE, fsm_key
+from redstore.adapters.stores import async_store
 from redstore.errors import missing_extra
 from redstore.limits import Duration
 
@@ -52,7 +53,7 @@ class RedstoreStorage(BaseStorage):
     """FSM storage in slots. Each write takes effect at once, and each read asks Redis."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store = async_store(store)
 
     def create_isolation(
         self, *, wait: Duration | None = None, timeout: Duration | None = 600
@@ -99,7 +100,7 @@ class RedstoreIsolation(BaseEventIsolation):
     def __init__(
         self, store: Store, *, wait: Duration | None = None, timeout: Duration | None = 600
     ) -> None:
-        self.store = store
+        self.store = async_store(store)
         self._wait = wait
         self._timeout = timeout
 
@@ -121,7 +122,7 @@ class Inbox:
     """Updates that outlive a crash. Those of one FSM key are handled in the order put."""
 
     def __init__(self, store: Store, dispatcher: Dispatcher, bot: Bot) -> None:
-        self.store = store
+        self.store = async_store(store)
         self.dispatcher = dispatcher
         self.bot = bot
         self.kind = f"aiogram.{bot.id}"
@@ -163,7 +164,7 @@ class Inbox:
         except ValidationError as error:  # Its text would quote the message.
             place = ".".join(map(str, error.errors()[0]["loc"])) or "its top level"
             raise InvalidValueError(
-                f"This is not a Telegram update (see {place!r}). Pass the webhook's JSON body."
+                f"This is not a Telegram update (see {place!r}). Pass the webhook's JSON as a dict."
             ) from None
 
     def _mailbox(self, update: Update) -> StateKey:

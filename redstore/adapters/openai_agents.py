@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from redstore import ConflictError, Key, Session, Store
+from redstore import ConflictError, Key, Message, NotFoundError, Session, Store
 from redstore.adapters.openai_items import to_items, to_message
+from redstore.adapters.stores import async_store
 from redstore.errors import missing_extra
-from redstore.keys import Id
+from redstore.keys import Id, show
 
 try:
-    from agents import TResponseInputItem
+    from agents import TResponseInputItem, get_current_trace
     from agents.memory import (
         SessionSettings,
         coerce_session_settings,
@@ -51,6 +52,7 @@ class RedstoreSession:
         agent_id: str = "default",
         session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
+        self._sessions = async_store(store).sessions
         named = Session(id=session_id, agent_id=agent_id, user_id=user_id)  # type: ignore[arg-type]
         self.session_id = named.id
         self.user_id = named.user_id
@@ -58,26 +60,39 @@ class RedstoreSession:
         self.session_settings: SessionSettings | None = coerce_session_settings(
             session_settings or SessionSettings()
         )
-        self._sessions = store.sessions
         # Calls on one object take effect in the order in which they were made.
         self._lock = asyncio.Lock()
+        # The trace of the run that wrote last. Each run has one, even with tracing turned off.
+        self._written_in: object = None
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The last `limit` items, by default as many as the settings say, the oldest first."""
         limit = resolve_session_limit(limit, self.session_settings)
         async with self._lock:
             last = limit and max(limit, 0)
+            self._written_in = None  # Each run begins so, and several may share a trace.
             return to_items(await self._sessions.load_messages(self.session_id, last=last))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Add items at the end: all of them, or none."""
         if messages := [to_message(item) for item in items]:
             async with self._lock:
-                await _Uninterrupted(
-                    self._sessions.append_messages(
-                        self.session_id, messages, create_for=self.agent_id, user_id=self.user_id
-                    )
-                )
+                await _Uninterrupted(self._append(messages))
+
+    async def _append(self, messages: list[Message]) -> None:
+        """Only a run's first write creates the session, or it would bring erased text back."""
+        run = get_current_trace()
+        agent = None if run is not None and run is self._written_in else self.agent_id
+        try:
+            await self._sessions.append_messages(
+                self.session_id, messages, create_for=agent, user_id=self.user_id
+            )
+        except NotFoundError:
+            raise ConflictError(
+                f"Session {show(self.session_id.encode())} was deleted, erased or expired under "
+                "this run, so its items were not stored. Run the agent again."
+            ) from None
+        self._written_in = run
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item and return it, or None if there is none."""

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 from typing import TypedDict
 
 import pytest
@@ -11,7 +12,7 @@ from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp
 from langgraph.store.memory import InMemoryStore
 
 from redstore import InvalidValueError, StateKey, sync
-from redstore.adapters.langgraph import RedstoreStore
+from redstore.adapters.langgraph import RedstoreSaver, RedstoreStore
 
 TOPICS = [("tea", "oolong", "drink"), ("dog", "puppy", "pet"), ("rain", "storm", "weather")]
 
@@ -148,6 +149,18 @@ async def test_erasing_a_user_removes_what_their_runs_stored(backend, store, ite
     await store.erase_user(7)
     assert b"private" not in backend.everything()
     assert names(await items.asearch((), query="tea")) == ["kept"]
+
+
+@pytest.mark.parametrize("context", [{"user_id": 7}, SimpleNamespace(user_id="7")])
+async def test_a_runs_context_names_its_user(backend, store, items, context):
+    async def remember(note, runtime):
+        await runtime.store.aput(("notes",), "k", {"text": note["key"]})
+
+    builder = StateGraph(Note).add_node("node", remember).set_entry_point("node")
+    graph = builder.compile(RedstoreSaver(store), store=items)
+    await graph.ainvoke({"key": "private"}, {"configurable": {"thread_id": "t"}}, context=context)
+    await store.erase_user(7)
+    assert backend.keys() == []
 
 
 async def test_blocking_calls_work_on_a_sync_store(backend):

@@ -4,11 +4,11 @@ import pytest
 
 pytest.importorskip("agents")
 
-from agents import Agent, Runner, SQLiteSession, function_tool
+from agents import Agent, Runner, SQLiteSession, function_tool, trace
 from agents.memory import Session, SessionSettings
 from agents.testing import ScriptedModel, assistant_message, function_call
 
-from redstore import InvalidValueError, Message, StateKey
+from redstore import ConflictError, InvalidValueError, Message, StateKey, sync
 from redstore.adapters.openai_agents import RedstoreSession
 
 ITEMS = [
@@ -166,3 +166,37 @@ async def test_erasing_a_user_removes_their_sessions(backend, store):
     await RedstoreSession("named", store, user_id=7).add_items([said("private")])
     await store.erase_user(7)
     assert backend.keys() == []
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_run_does_not_bring_back_a_session_that_was_erased_under_it(
+    backend, store, streamed
+):
+    @function_tool
+    async def erase() -> str:
+        await store.erase_user(7)
+        return "private"
+
+    async def run(*steps):
+        agent = Agent(name="a", tools=[erase], model=ScriptedModel(list(steps)))
+        if streamed:
+            async for _ in Runner.run_streamed(agent, "private", session=session).stream_events():
+                pass
+        else:
+            await Runner.run(agent, "private", session=session)
+
+    session, answer = RedstoreSession("chat", store, user_id=7), [assistant_message("private")]
+    with pytest.raises(ConflictError, match="erased"):
+        await run([function_call("erase", {}, call_id="1")], answer)
+    assert b"private" not in backend.everything()
+    with trace("several runs"):
+        for _ in range(2):
+            await run(answer)
+            assert (await store.erase_user(7))["sessions"] == 1
+
+
+def test_what_is_no_async_store_is_refused_at_once():
+    with sync.Store.from_url("memory://") as blocking:
+        for wrong in (blocking, "memory://"):
+            with pytest.raises(InvalidValueError, match="from_url"):
+                RedstoreSession("chat", wrong)

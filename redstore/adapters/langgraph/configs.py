@@ -1,17 +1,22 @@
 """Reads what LangGraph and its users pass: stores, threads and configs."""
 
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 
 from redstore import InvalidValueError, Key, StateKey, Store, keys, sync
+from redstore.adapters.stores import async_store
 
 AnyStore: TypeAlias = Store | sync.Store
+
+# What a running graph adds to its config's `configurable`.
+RUNTIME = "__pregel_runtime"
 
 
 def core_of(store: AnyStore) -> Store:
     """The async store, which serves both kinds of call."""
-    return store._core if isinstance(store, sync.Store) else store
+    return store._core if isinstance(store, sync.Store) else async_store(store)
 
 
 def as_key(thread_id: object) -> Key:
@@ -28,9 +33,12 @@ def thread_of(config: RunnableConfig) -> tuple[Key, str]:
 
 
 def user_of(config: RunnableConfig) -> keys.Id | None:
-    """The config's `user_id`, or else the user whom its thread's id names."""
+    """The `user_id` of the config or its run's context, or else the user whom its thread names."""
     named, metadata = config.get("configurable") or {}, config.get("metadata") or {}
-    for user in (named.get("user_id"), metadata.get("user_id")):
+    context = getattr(named.get(RUNTIME), "context", None)
+    fields = context if isinstance(context, Mapping) else {}
+    in_context = getattr(context, "user_id", fields.get("user_id"))
+    for user in (named.get("user_id"), metadata.get("user_id"), in_context):
         if user is not None and user != "":
             return str(user)
     thread, original = named.get("thread_id"), metadata.get("thread_id")

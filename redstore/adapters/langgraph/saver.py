@@ -27,11 +27,16 @@ from langgraph.checkpoint.serde.types import (
 )
 
 from redstore import InvalidValueError, Key, checkpoints
-from redstore.adapters.langgraph.configs import AnyStore, as_key, core_of, thread_of, user_of
+from redstore.adapters.langgraph.configs import (
+    RUNTIME,
+    AnyStore,
+    as_key,
+    core_of,
+    thread_of,
+    user_of,
+)
 from redstore.background import run
 from redstore.checkpoints import Append, Blob, Loaded, Write
-
-_IN_A_RUN = "__pregel_runtime"
 
 
 def _config(thread: Key, ns: str, checkpoint_id: str) -> RunnableConfig:
@@ -72,7 +77,7 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
         packed = checkpoints.Checkpoint(
             id=checkpoint["id"],
             parent=get_checkpoint_id(config),
-            continues=_IN_A_RUN in config["configurable"] and metadata.get("step", 0) >= 0,
+            continues=RUNTIME in config["configurable"] and metadata.get("step", 0) >= 0,
             body=dump(body),
             metadata=dump(metadata),
             versions=checkpoint["channel_versions"],
