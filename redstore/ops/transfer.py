@@ -157,5 +157,7 @@ async def _copy(store: Store, library: Library, options: dict[str, Any], json: b
         say(f"{verb} {counted(report.copied, 'conversations')}; {report.present:,} already there.")
         if report.skipped:
             terminal.out.print(terminal.table(["Skipped", "Why"], report.skipped[:_SHOWN_SKIPS]))
+    if not (report.copied or report.present or report.skipped):
+        terminal.note("No keys of that library were found. Check --source and --prefix.")
     if report.skipped:
         raise terminal.end_with_fault(f"Skipped {counted(len(report.skipped), 'keys')}.")

@@ -218,7 +218,8 @@ async def test_another_librarys_keys_are_imported(backend, store, redstore):
     backend.clients[0].set("fsm:42:7:state", "Form:name")
     assert (await redstore("import", "--from", "aiogram", "--bot-id", 5, "--json")).json["copied"]
     assert await store.slots.get_state(StateKey(42, 7, bot_id=5)) == "Form:name"
-    assert (await redstore("import", "--from", "openai-agents", "--dry-run")).code == 0
+    ran = await redstore("import", "--from", "openai-agents", "--dry-run", "--prefix", "typo")
+    assert (ran.code, "No keys" in ran.err) == (0, True)
 
 
 @pytest.mark.parametrize(
