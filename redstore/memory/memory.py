@@ -12,7 +12,6 @@ from contextlib import aclosing
 from datetime import datetime
 from functools import cached_property
 from heapq import merge
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from redstore import limits
@@ -128,7 +127,7 @@ class Memory:
         types = [wanted] if wanted else MemoryType
         lists = await asyncio.gather(*(self._first(each, limit, subject) for each in types))
         newest = merge(*lists, key=lambda record: record.moment, reverse=True)
-        return [record.entry for record in islice(newest, limit)]
+        return [record.entry for record in newest][:limit]
 
     async def list_by_tier(
         self, tier: MemoryTier, limit: int | None = None
