@@ -4,14 +4,16 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection
-from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import RedisError
 
+from redstore.wire.batch import WAIT_MILLIS, Batch
 from redstore.wire.calls import Call
 from redstore.wire.checks import check_server
+from redstore.wire.replies import exchange_in_memory, tap_of
 
 if TYPE_CHECKING:
     from redstore.wire.link import Link
@@ -23,7 +25,6 @@ _BATCH_BYTES = 500_000
 _BORROW_SECONDS = 1.0  # The pool renews a connection's credentials only when it is given back.
 _FRESH_SECONDS = 0.001
 _SLOWEST_BYTES_PER_SECOND = 1_000_000
-_WAIT_MILLIS = 1000
 
 
 class Server:
@@ -123,6 +124,7 @@ class Lane:
         finally:
             self.stalls_at = inf
             server.lanes.discard(self)
+            server.summoned = False
         if server.queue:
             server.summon()
         with suppress(RedisError):
@@ -150,11 +152,6 @@ class Lane:
                 connection = await self._prepare(now)
             if batch := server.take():
                 await self._exchange(connection, batch)
-            self.used = loop.time()
-            if not server.queue and not server.summoned:
-                # The callers just answered run first, and often call again at once.
-                server.summoned = True
-                await asyncio.sleep(0)
 
     async def _prepare(self, now: float) -> AbstractConnection:
         """Make sure of a live connection, so that a dead server leaves no write in doubt."""
@@ -186,72 +183,38 @@ class Lane:
         if connection:
             await self._server.pool.release(connection)
 
-    async def _exchange(self, connection: AbstractConnection, batch: list[Call]) -> None:
-        link = self._link
-        self.batch = batch
-        replicas = link.settings.replicas
-        data = batch[0].payload if len(batch) == 1 else b"".join([call.payload for call in batch])
+    async def _exchange(self, connection: AbstractConnection, calls: list[Call]) -> None:
+        link, settings = self._link, self._link.settings
+        self.batch = calls
+        batch = Batch(link, calls)
         # A slow reply is given longer each time, or a large one could never arrive.
-        patience = link.settings.stall * (1 << batch[0].stalls)
-        self.stalls_at = link.loop.time() + patience + len(data) / _SLOWEST_BYTES_PER_SECOND
-        confirm = replicas and any(call.script and call.script.writes for call in batch)
-        if confirm:
-            data += b"".join(connection.pack_command("WAIT", replicas, _WAIT_MILLIS))
-            self.stalls_at += _WAIT_MILLIS / 1000
-        await connection.send_packed_command([data], check_health=False)
-
-        unconfirmed: list[tuple[Call, Any]] = []
-        unloaded: list[Call] = []
-        demoted = alone = False
-        answered = 0
+        patience = settings.stall * (1 << calls[0].stalls)
+        patience += len(batch.data) / _SLOWEST_BYTES_PER_SECOND
+        self.stalls_at = link.loop.time() + patience + (WAIT_MILLIS / 1000 if batch.confirm else 0)
         try:
-            for call in batch:
-                try:
-                    reply = await connection.read_response()
-                except NoScriptError:
-                    unloaded.append(call)
-                except ResponseError as error:
-                    demoted |= isinstance(error, ReadOnlyError)
-                    alone |= str(error).startswith("NOREPLICAS")
-                    link.refused(call, error)
-                else:
-                    if confirm and call.script and call.script.writes:
-                        unconfirmed.append((call, reply))
-                    else:
-                        link.answer(call, reply)
-                answered += 1
-            if confirm:
-                alone |= not await self._confirm(connection, unconfirmed)
+            if settings.memory:
+                await exchange_in_memory(connection, batch)
+                self._on_answered()
+            else:
+                done = link.loop.create_future()
+                tap_of(connection).exchange(batch, done, self._on_answered)
+                await done
         except BaseException:
-            self.batch = [call for call, _ in unconfirmed] + batch[answered:]
+            self.batch = batch.unanswered()
             raise
         finally:
-            if unloaded:
-                self._load(unloaded)
+            if batch.unloaded:
+                self._load(batch.unloaded)
         self.batch = []
         # A primary without replicas may have been replaced, which only connecting anew can show.
         # A Cluster node that is cut off says so itself.
-        if demoted or (alone and link.settings.address.kind != "cluster"):
+        if batch.demoted or (batch.alone and settings.address.kind != "cluster"):
             await connection.disconnect(nowait=True)
 
-    async def _confirm(
-        self, connection: AbstractConnection, writes: list[tuple[Call, Any]]
-    ) -> bool:
-        """Read the reply to WAIT, and act on it. Returns whether enough replicas answered."""
-        link = self._link
-        try:
-            copies = await connection.read_response()
-        except ResponseError as error:
-            for call, _ in writes:
-                call.unanswered += 1  # The write ran; it was WAIT that was refused.
-                link.refused(call, error)
-            return False
-        for call, reply in writes:
-            if copies >= link.settings.replicas:
-                link.answer(call, reply)
-            else:
-                link.retry(call, f"{copies} of {link.settings.replicas} replicas have the write")
-        return bool(copies >= link.settings.replicas)
+    def _on_answered(self) -> None:
+        """The callers run before we do and often call again at once, so no other lane need come."""
+        self.used = self._link.loop.time()
+        self._server.summoned = True
 
     def _load(self, calls: list[Call]) -> None:
         """Send again what met NOSCRIPT, ahead of later calls, with each script's source once."""

@@ -1,0 +1,77 @@
+"""The calls of one write to a server, and what to do with each of its replies."""
+
+from typing import TYPE_CHECKING, Any
+
+import hiredis
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+
+from redstore.wire.calls import Call
+
+if TYPE_CHECKING:
+    from redstore.wire.link import Link
+
+WAIT_MILLIS = 1000
+
+
+class Batch:
+    """With `replicas`, a WAIT follows the calls, and the replies to writes are held for it."""
+
+    # Whether the primary may have been replaced: it is a replica now, or it has too few of them.
+    demoted = alone = False
+
+    def __init__(self, link: "Link", calls: list[Call]) -> None:
+        self._link = link
+        self._calls = calls
+        self._answered = 0
+        self._unconfirmed: list[tuple[Call, Any]] = []
+        self.unloaded: list[Call] = []
+        self.data = b"".join([call.payload for call in calls])
+        replicas = link.settings.replicas
+        self.confirm = replicas and any(call.script and call.script.writes for call in calls)
+        if self.confirm:
+            self.data += hiredis.pack_command(("WAIT", replicas, WAIT_MILLIS))  # type: ignore[arg-type]
+
+    def take(self, reply: Any) -> bool:
+        """Act on the next reply, which may be an error. Returns whether it was the last."""
+        if self._answered == len(self._calls):
+            self._take_copies(reply)
+            return True
+        call = self._calls[self._answered]
+        if isinstance(reply, RedisError):
+            self._take_error(call, reply)
+        elif self.confirm and call.script and call.script.writes:
+            self._unconfirmed.append((call, reply))
+        else:
+            self._link.answer(call, reply)
+        self._answered += 1
+        return self._answered == len(self._calls) and not self.confirm
+
+    def unanswered(self) -> list[Call]:
+        """The calls whose fate is unknown if the connection breaks now."""
+        return [call for call, _ in self._unconfirmed] + self._calls[self._answered :]
+
+    def _take_error(self, call: Call, error: RedisError) -> None:
+        if not isinstance(error, ResponseError):
+            raise error  # Such as LOADING, which redis-py counts as a broken connection.
+        if isinstance(error, NoScriptError):
+            self.unloaded.append(call)
+            return
+        self.demoted |= isinstance(error, ReadOnlyError)
+        self.alone |= str(error).startswith("NOREPLICAS")
+        self._link.refused(call, error)
+
+    def _take_copies(self, copies: Any) -> None:
+        link, wanted = self._link, self._link.settings.replicas
+        refused = isinstance(copies, RedisError)
+        if refused and not isinstance(copies, ResponseError):
+            raise copies
+        self.alone |= refused or copies < wanted
+        writes, self._unconfirmed = self._unconfirmed, []
+        for call, reply in writes:
+            if refused:
+                call.unanswered += 1  # The write ran; it was WAIT that was refused.
+                link.refused(call, copies)
+            elif copies < wanted:
+                link.retry(call, f"{copies} of {wanted} replicas have the write")
+            else:
+                link.answer(call, reply)
