@@ -284,7 +284,11 @@ async def test_progress_is_shown_on_a_terminal(store, redstore, file):
 async def test_a_watch_follows_the_backlog_and_ends_quietly(store, redstore):
     await store.slots.set_state("chat", "a")
     line = [*COMMAND, "stats", "--watch", "--json"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
+    # A shell's background job, as this run may be, has SIGINT ignored, and children inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    watch = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    signal.signal(signal.SIGINT, inherited)
+    with watch:
         assert json.loads(watch.stdout.readline())["backlog"]["queues"] == {}
         await store.send("chat", "hi")
         assert json.loads(watch.stdout.readline())["backlog"]["queues"]["default"]["ready"] == 1
