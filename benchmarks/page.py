@@ -76,7 +76,7 @@ def tables(results):
 def draw(rows, path):
     """One bar for each comparison that has a goal."""
     rows = [row for row in reversed(rows) if row["target"]]
-    figure = Figure(figsize=(10, 0.27 * len(rows) + 1), layout="constrained")
+    figure = Figure(figsize=(12, 0.27 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
     places = range(len(rows))
     colours = ["#2a7f62" if row["ratio"] >= row["target"] else "#c8553d" for row in rows]
@@ -87,7 +87,7 @@ def draw(rows, path):
             max(row["ratio"], row["target"]) * 1.06, place - 0.2, f"{row['ratio']:.1f}x", size=8
         )
     names = [
-        f"{shorten(row['work'], 60)} / {row['tasks']} / {row['peer'].split()[0]}" for row in rows
+        f"{shorten(row['work'], 60)} / {row['tasks']} / {shorten(row['peer'], 32)}" for row in rows
     ]
     axes.set_yticks(places, names, size=8)
     axes.set(
@@ -96,7 +96,7 @@ def draw(rows, path):
         ymargin=0.01,
     )
     axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
-    axes.set_xlim(left=0.8)
+    axes.set_xlim(left=0.4)
     axes.legend(loc="upper right")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "redstore"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
