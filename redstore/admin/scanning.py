@@ -1,12 +1,12 @@
 """Walks the keys of a namespace with SCAN."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeAlias
 
 from redstore.admin.kinds import KNOWN, PARTS
 from redstore.errors import ConflictError
+from redstore.tasks import run_copies
 from redstore.wire import Wire
 
 _ROUND_KEYS = 8000
@@ -61,12 +61,7 @@ async def visit(wire: Wire, handle: Callable[[int, str, list[bytes]], Awaitable[
             for step in steps:
                 await handle(*step)
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(_AT_ONCE):
-                    group.create_task(work())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        await run_copies(work, _AT_ONCE)
         gathered.clear()
 
     async for page in scan(wire):

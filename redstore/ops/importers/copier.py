@@ -1,12 +1,12 @@
 """Writes what an importer has read, and keeps the count."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from redstore import CorruptDataError, InvalidValueError, Store, TooLargeError
 from redstore.keys import show
+from redstore.tasks import run_copies
 from redstore.wire import Script
 
 _IS_NEW = Script("importers/is_new")
@@ -47,12 +47,7 @@ class Copier:
                 except CorruptDataError:
                     self.skip(key, "It, or a key that goes with it, has the wrong type.")
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(_AT_ONCE):
-                    group.create_task(work())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        await run_copies(work, _AT_ONCE)
         self.report.skipped.sort()
 
     def skip(self, key: bytes, why: str) -> None:
