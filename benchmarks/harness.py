@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -53,6 +54,24 @@ async def measure(operation, tasks, seconds):
             before = after
 
     await asyncio.gather(*map(repeat, range(tasks)))
+    return Timing.of(latencies, clock() - started)
+
+
+def measure_threads(operation, threads, seconds):
+    """Call `operation(thread, step)` over and over, from `threads` threads."""
+    clock = time.perf_counter
+    started = clock()
+
+    def repeat(thread):
+        latencies, before = [], clock()
+        while before < started + seconds:
+            operation(thread, len(latencies))
+            latencies.append(clock() - before)
+            before += latencies[-1]
+        return latencies
+
+    with ThreadPoolExecutor(threads) as pool:
+        latencies = [each for part in pool.map(repeat, range(threads)) for each in part]
     return Timing.of(latencies, clock() - started)
 
 

@@ -1,36 +1,16 @@
 """A blocking turn, beside redis-py's sync Lock with GET and SET."""
 
 import json
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 from redis import Redis
 
-from benchmarks.harness import ROUNDS, Timing, main, median
+from benchmarks.harness import ROUNDS, main, measure_threads, median
 from redstore import StateKey
 from redstore.sync import Store
 
 WORK = "Sync turn: read state and 8 fields, write state and 1 field"
 TARGETS = {1: 1, 16: 2, 64: None}
 DATA = {"count": 0} | {f"field{number}": "12 Harbour Street" for number in range(7)}
-
-
-def measure(operation, threads, seconds):
-    """Call `operation(thread)` over and over, from `threads` threads."""
-    clock = time.perf_counter
-    started = clock()
-
-    def repeat(thread):
-        latencies, before = [], clock()
-        while before < started + seconds:
-            operation(thread)
-            latencies.append(clock() - before)
-            before += latencies[-1]
-        return latencies
-
-    with ThreadPoolExecutor(threads) as pool:
-        latencies = [each for part in pool.map(repeat, range(threads)) for each in part]
-    return Timing.of(latencies, clock() - started)
 
 
 async def run(bench):
@@ -42,12 +22,12 @@ async def run(bench):
             store.slots.update_data(key, DATA)
             client.set(f"chat:{chat}", json.dumps({"state": None, "data": DATA}))
 
-        def ours(chat):
+        def ours(chat, step):
             with store.turn(keys[chat]) as turn:
                 turn.state = "step:1" if turn.state == "step:0" else "step:0"
                 turn.data["count"] += 1
 
-        def theirs(chat):
+        def theirs(chat, step):
             with client.lock(f"lock:{chat}", timeout=60):
                 slot = json.loads(client.get(f"chat:{chat}"))
                 slot["state"] = "step:1" if slot["state"] == "step:0" else "step:0"
@@ -56,7 +36,7 @@ async def run(bench):
 
         for threads, target in TARGETS.items():
             rounds = [
-                [measure(operation, threads, bench.seconds) for operation in (ours, theirs)]
+                [measure_threads(operation, threads, bench.seconds) for operation in (ours, theirs)]
                 for _ in range(ROUNDS + 1)
             ]
             mine, other = map(median, zip(*rounds[1:], strict=True))  # The first one warms up.
