@@ -1,13 +1,14 @@
 #!lua
 -- Take an actor's lease, or a place in its line. Asking again with the same ticket is harmless.
 -- ARGV: id, ticket, lease milliseconds, holder, user, whether to load the slot, patience in
--- milliseconds, whether the group has more waiters, then its tickets that are not yet in line.
+-- milliseconds, whether the group has more waiters, the token that the caller's own process is
+-- renewing on this actor or "", then the group's tickets that are not yet in line.
 -- Returns the slot's hash if granted, else the text
 -- "<1 if the ticket was new> <milliseconds left> <milliseconds held> <holder>".
 local base = require("lib/base")
 local lease = require("lib/lease")
 local id, ticket, millis, holder, user = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
-local load, patience, more = ARGV[6] == "1", ARGV[7], ARGV[8] == "1"
+local load, patience, more, renewing = ARGV[6] == "1", ARGV[7], ARGV[8] == "1", ARGV[9]
 local key = base.key("lease", id)
 local held
 
@@ -15,8 +16,10 @@ if more or redis.call("EXISTS", key, base.key("line", id)) > 0 then
   held = lease.read(id)
   if not held or held.token ~= ticket then
     local line, now = require("lib/line"), base.millis()
-    local new = line.join(id, ticket, patience, 9)
+    local new = line.join(id, ticket, patience, 10)
     local left = held and math.max(held.ends - now, 0) or 0
+    -- A holder in the caller's process is alive, even if a blocked loop has made its renewal late.
+    if held and held.token == renewing then left = millis end
     if left > 0 or line.head(id, ticket) ~= ticket then
       local who = redis.call("HMGET", key, "since", "holder")
       return string.format("%d %d %d %s", new and 1 or 0, left, now - (who[1] or now), who[2] or "")

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import socket
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from math import inf
 from typing import Any
 
@@ -63,7 +65,8 @@ class Keeper:
         self.holder = f"{socket.gethostname()} (pid {os.getpid()})".encode()
         self._tick = seconds / 4
         self._timer: asyncio.TimerHandle | None = None
-        self._held: dict[tuple[bytes, object], Lease] = {}
+        # An actor has several only if one was taken away while its body still runs.
+        self._held: dict[bytes, list[Lease]] = {}
         # A hint can arrive before the claim that it concerns.
         self._suspects: set[bytes] = set()
         self._cleanups: set[asyncio.Task[None]] = set()
@@ -71,8 +74,16 @@ class Keeper:
 
     def refuse_reentry(self, id: bytes, task: object) -> None:
         """Raise if `task` would wait for itself."""
-        if (id, task) in self._held:
+        if id in self._held and any(lease.owner is task for lease in self._held[id]):
             raise BusyError(f"{show(id)} is held by this very task. Use the turn that it has.")
+
+    def token_of(self, id: bytes) -> bytes:
+        """The token of the lease that we are renewing on an actor, or nothing."""
+        held = self._held.get(id)
+        return held[-1].token if held and not held[-1].ended else b""
+
+    def _leases(self) -> Iterator[Lease]:
+        return chain.from_iterable(self._held.values())
 
     def listen(self) -> None:
         """Hear of interrupts and broken leases at once, instead of at the next renewal."""
@@ -82,7 +93,7 @@ class Keeper:
 
     def hold(self, lease: Lease) -> Lease:
         """Renew a lease until it is dropped."""
-        self._held[lease.id, lease.owner] = lease
+        self._held.setdefault(lease.id, []).append(lease)
         if self._timer is None:
             self._timer = self.loop.call_later(self._tick, self._on_tick)
         if self._suspects and lease.id in self._suspects:
@@ -98,14 +109,16 @@ class Keeper:
 
     def drop(self, lease: Lease) -> None:
         """Stop renewing a lease."""
-        self._held.pop((lease.id, lease.owner), None)
+        held = self._held.pop(lease.id, None)
+        if held and held != [lease]:
+            self._held[lease.id] = [other for other in held if other is not lease]
 
     def _on_tick(self) -> None:
         now = self.loop.time()
         soon = now + 2 * self._tick
         late = self._timer is not None and now - self._timer.when() > self._tick / 2
         self._suspects.clear()
-        for lease in self._held.values():
+        for lease in self._leases():
             if lease.limit <= soon and not lease.timer:
                 lease.timer = self.loop.call_at(lease.limit, lease.end, TIMEOUT)
             if lease.due or late:
@@ -117,7 +130,7 @@ class Keeper:
         if self._timer is None:
             self._timer = self.loop.call_later(self._tick, self._on_tick)
         self._suspects.add(id)
-        for lease in self._held.values():
+        for lease in self._leases():
             if lease.handler and id in (lease.id, b""):
                 self._renew(lease)
 
@@ -156,7 +169,7 @@ class Keeper:
         """Release what is still held."""
         if self._timer:
             self._timer.cancel()
-        for lease in self._held.values():
+        for lease in self._leases():
             self.abandon_soon(lease.id, lease.token)
         self._held.clear()
         if self._cleanups:

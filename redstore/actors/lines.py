@@ -40,7 +40,7 @@ class Lines:
     ) -> asyncio.Future[Any]:
         """Run lua/actors/acquire.lua."""
         keeper = self.keeper
-        flags = b"1" if load else b"0", self._patience, b"1" if more else b"0"
+        flags = b"1" if load else b"0", self._patience, b"1" if more else b"0", keeper.token_of(id)
         return self.wire.run(
             _ACQUIRE, id, ticket, keeper.millis, keeper.holder, user, *flags, *joining
         )

@@ -433,6 +433,22 @@ async def test_a_worker_does_not_take_over_from_itself(backend):
     assert await log_of(store) == [1]
 
 
+async def test_a_waiter_does_not_take_over_from_its_own_process(backend):
+    store = backend.open(lease=0.25)
+
+    async def second():
+        async with store.turn(KEY) as turn:
+            await record(turn, "second")
+
+    async with store.turn(KEY) as turn:
+        waiter = asyncio.create_task(second())
+        time.sleep(0.3)  # The waiter asks before the late renewal is sent.
+        await asyncio.sleep(0.05)
+        await record(turn, "first")
+    await waiter
+    assert await log_of(store) == ["first", "second"]
+
+
 async def test_a_worker_without_room_holds_no_chat(store, backend):
     started, finish = asyncio.Event(), asyncio.Event()
 
