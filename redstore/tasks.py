@@ -1,8 +1,10 @@
-"""Bounded concurrency for work that is drawn from a shared iterator."""
+"""Waiting for several things at once."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 async def run_copies(work: Callable[[], Coroutine[Any, Any, None]], count: int) -> None:
@@ -13,3 +15,13 @@ async def run_copies(work: Callable[[], Coroutine[Any, Any, None]], count: int) 
                 group.create_task(work())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+async def replies(calls: Sequence[asyncio.Future[T]]) -> list[T]:
+    """The results of calls that are already on their way. It costs far less than `gather`."""
+    try:
+        return [await call for call in calls]
+    except BaseException:
+        for call in calls:
+            call.cancel()  # This also keeps asyncio from logging the other calls' errors.
+        raise
