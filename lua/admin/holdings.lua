@@ -2,6 +2,7 @@
 -- counts. Whatever has no owner counts too if it belongs to an actor whose key names the user.
 local base = require("lib/base")
 local kinds = require("admin/kinds")
+local named = require("admin/kinds/shared").named
 local holdings = {}
 
 -- The actor that the id of a record leads to.
@@ -28,7 +29,7 @@ function holdings.find(user, members, most)
   end
 
   local function add_actor(id)
-    if looked["actor:" .. id] or kinds.named(id) ~= user then return true end
+    if looked["actor:" .. id] or named(id) ~= user then return true end
     looked["actor:" .. id] = true
     local letters = base.read("ZRANGE", base.key("failed", id), 0, (most or 0) - 1)
     local before = #found

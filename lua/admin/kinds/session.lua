@@ -1,0 +1,41 @@
+-- A session with its history. See admin/kinds.
+local base = require("lib/base")
+local shared = require("admin/kinds/shared")
+
+return {
+  count = function(id)
+    local f = redis.pcall("HMGET", base.key("session", id), "token_expires")
+    return { sessions = 1, tokens = (tonumber(f[1]) or 0) > base.millis() and 1 or 0 }
+  end,
+  owner = shared.field("session", "user"),
+  -- Appends leave earlier messages alone; whatever removes some starts a new epoch.
+  stamp = shared.field("session", "epoch"),
+  largest = shared.field("session", "largest"),
+  entries = function(id, user)
+    local f = redis.call("HMGET", base.key("session", id), "agent", "token", "token_expires")
+    local found = { { base.key("agent", f[1]), id } }
+    if user then found[2] = { base.key("user", user), id } end
+    if f[2] and tonumber(f[3]) > base.millis() then
+      found[#found + 1] = { base.key("token", f[2]) }
+    end
+    return found
+  end,
+  list = function(id, _, expires)
+    local session = require("lib/session")
+    local record = session.open(id, true)
+    session.list(record, redis.call("HGET", record.key, "listed"))
+    if record.token then redis.call("SET", base.key("token", record.token), id) end
+    session.expire(record, expires)
+  end,
+  renew = function(id, token) redis.call("HSET", base.key("session", id), "epoch", token) end,
+  delete = function(id, _, reason) require("lib/session").delete(id, reason) end,
+  torn = function(id)
+    local key, length = base.key("session", id), redis.call("LLEN", base.key("history", id))
+    local count = tonumber(redis.call("HGET", key, "count"))
+    return count and count ~= length and function()
+      local token = string.format("repair.%.0f", base.micros())
+      redis.call("HDEL", key, "summary", "summary_count")
+      redis.call("HSET", key, "count", length, "epoch", token, "revision", token)
+    end
+  end,
+}
