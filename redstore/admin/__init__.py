@@ -5,7 +5,7 @@ from redstore.admin.census import Backlog, Queue, Stats
 from redstore.admin.health import Check
 from redstore.admin.inspection import Holder, Inspection, Item, Mailbox
 from redstore.admin.listing import ListedMemory, ListedSession, ListedSlot
-from redstore.admin.transfer import Progress
+from redstore.admin.scanning import Progress
 from redstore.admin.writing import Imported
 
 __all__ = [

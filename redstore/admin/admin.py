@@ -10,7 +10,8 @@ from redstore.admin.census import Backlog, Stats
 from redstore.admin.health import Check
 from redstore.admin.inspection import Inspection
 from redstore.admin.listing import ListedMemory, ListedSession, ListedSlot
-from redstore.admin.transfer import File, Progress
+from redstore.admin.scanning import Progress
+from redstore.admin.transfer import File
 from redstore.admin.writing import Imported
 from redstore.errors import ConfigurationError
 from redstore.keys import Id, Key, encode_id, escape_id

@@ -1,12 +1,13 @@
 """Counts what a namespace holds, and the work that waits in it."""
 
-import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from redstore import codec
 from redstore.admin import kinds, scanning
-from redstore.admin.transfer import Progress
+from redstore.admin.scanning import Progress
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 _BACKLOG = Script("admin/backlog")
@@ -44,24 +45,23 @@ class Stats:
 
 
 async def backlog(wire: Wire, ahead_micros: bytes) -> Backlog:
-    layout = wire.layout
     queues: dict[str, Queue] = {}
-
-    async def walk(partition: int) -> int:
-        for kind in await wire.read(partition, "SMEMBERS", layout.key(partition, b"kinds")):
-            queue, rank = queues.setdefault(kind.decode(), Queue()), None
-            while rank != 0:
-                rank, ready, later, waited, id = await wire.run_in(
-                    partition, _BACKLOG, kind, rank or 0, ahead_micros
-                )
+    dead: dict[int, int] = {}
+    # Each is a partition, with the kind and the rank at which it goes on once it has begun.
+    steps: list[tuple[Any, ...]] = [(partition,) for partition in range(wire.layout.partitions)]
+    while steps:
+        found = await replies([wire.run_in(p, _BACKLOG, ahead_micros, *at) for p, *at in steps])
+        asked, steps = steps, []
+        for (partition, *_), (dead[partition], *by_kind) in zip(asked, found, strict=True):
+            for kind, rank, ready, later, waited, id in by_kind:
+                queue = queues.setdefault(kind.decode(), Queue())
                 queue.ready += ready
                 queue.later += later
                 if id and waited / 1e6 >= (queue.oldest or 0):
                     queue.oldest, queue.oldest_key = waited / 1e6, id.decode()
-        return int(await wire.read(partition, "ZCARD", layout.key(partition, b"dead")))
-
-    dead = await asyncio.gather(*map(walk, range(layout.partitions)))
-    return Backlog(dict(sorted(queues.items())), sum(dead))
+                if rank is not None:
+                    steps.append((partition, kind, rank))
+    return Backlog(dict(sorted(queues.items())), sum(dead.values()))
 
 
 async def stats(wire: Wire, progress: Progress | None) -> Stats:
@@ -69,25 +69,22 @@ async def stats(wire: Wire, progress: Progress | None) -> Stats:
     records = dict.fromkeys([kind.plural for kind in kinds.RECORDS.values()], 0)
     sizes: Counter[str] = Counter()
     keys, weighed = 0, True
-    async for page in scanning.scan(wire):
-        page.pop(scanning.STRAY, None)
-        replies = await asyncio.gather(
-            *[
-                wire.run_in(partition, _MEASURE, scanning.key_kind(name), *ids)
-                for (partition, name), ids in page.items()
-            ]
-        )
-        for (_, name), (count, size, *by_state) in zip(page, replies, strict=True):
-            kind = kinds.PARTS.get(name)
-            keys, weighed = keys + count, weighed and size >= 0
-            sizes[kind.plural if kind else "other" if name in kinds.PASSING else "indexes"] += size
-            if kind and name == kind.main:
-                records[kind.plural] += count
-            for state, slots in codec.pairs(by_state).items():
-                states[None if state == codec.ABSENT else state.decode(errors="replace")] += int(
-                    slots
-                )
+
+    async def measure(partition: int, name: str, ids: list[bytes]) -> None:
+        nonlocal keys, weighed
+        if (partition, name) == scanning.STRAY:
+            return
+        count, size, *flat = await wire.run_in(partition, _MEASURE, scanning.key_kind(name), *ids)
+        kind = kinds.PARTS.get(name)
+        keys, weighed = keys + count, weighed and size >= 0
+        sizes[kind.plural if kind else "other" if name in kinds.PASSING else "indexes"] += size
+        if kind and name == kind.main:
+            records[kind.plural] += count
+        for state, slots in codec.pairs(flat).items():
+            states[None if state == codec.ABSENT else state.decode(errors="replace")] += int(slots)
         if progress:
             progress("Counting keys", keys, None)
+
+    await scanning.visit(wire, measure)
     found = await backlog(wire, b"")
     return Stats(found, dict(states.most_common()), records, dict(sizes) if weighed else {})

@@ -8,7 +8,7 @@ from redstore.admin import kinds, scanning
 from redstore.admin.health import Check
 from redstore.admin.reading import read_records
 from redstore.admin.record import Kind, Record
-from redstore.admin.transfer import Progress
+from redstore.admin.scanning import Progress
 from redstore.admin.writing import Writer
 from redstore.errors import CorruptDataError
 from redstore.keys import show
@@ -96,13 +96,8 @@ class _Audit:
         sound = []
         async for record in read_records(self._wire, partition, kind, ids):
             self._records += 1
-            if not isinstance(record, Record):
-                self._damaged.add(str(record))
-                continue
-            is_torn = (
-                torn and self._wire.layout.key(partition, kind.main.encode(), record.id) in torn
-            )
-            if is_torn and not self._repair:
+            is_torn = self._wire.layout.key(partition, kind.main.encode(), record.id) in torn
+            if is_torn and not (self._repair or record.misfit):
                 continue
             try:
                 record.view()
@@ -118,7 +113,7 @@ class _Audit:
         writer = Writer(self._wire, "", b"=" + record.parts[record.kind.name][b"revision"])
         await writer.add(record)
         await writer.finish()
-        if writer.outcome.kept:
+        if not writer.tallies[0].total():
             self._damaged.add(f"{show(record.key)} changed during its repair. Run it again.")
 
     def _findings(self) -> Iterator[Check]:

@@ -2,24 +2,38 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
+from itertools import compress
 from typing import Any
 
 from redstore import codec
 from redstore.admin import places, views
 from redstore.admin.kinds import RECORDS
-from redstore.admin.reading import read_sound
+from redstore.admin.reading import read_records
 from redstore.errors import CorruptDataError
 from redstore.sessions import Session
 from redstore.sessions.history import read_history
 from redstore.sessions.session import load_session
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 _INSPECT = Script("admin/inspect")
 _SHOWN_ITEMS = 10
+_HASH, _SORTED_SET = ("HGETALL",), ("ZRANGE", "0", "-1", "WITHSCORES")
+# How redis-cli reads each kind of key that an actor has, and each that one of its mailboxes has.
+_OF_ACTOR: dict[bytes, tuple[str, ...]] = {
+    b"slot": _HASH,
+    b"session": _HASH,
+    b"history": ("LRANGE", "-10", "-1"),
+    b"lease": _HASH,
+    b"line": _SORTED_SET,
+    b"failed": _SORTED_SET,
+    b"checkpoints": _SORTED_SET,
+}
+_OF_MAILBOX = {b"mail": _SORTED_SET, b"mailbox": _HASH}
 
 
 @dataclass(frozen=True)
@@ -128,57 +142,56 @@ async def _add_actor(wire: Wire, id: bytes, found: Inspection) -> None:
     found.mailboxes = [_mailbox(id, box, now) for box in sorted(boxes)]
 
 
-def _seconds_until(moment: datetime | None, found: Inspection) -> float | None:
-    return None if moment is None else max(0, (moment - found.at).total_seconds())
-
-
-async def _add_slot(wire: Wire, id: bytes, found: Inspection) -> None:
-    async for record in read_sound(wire, wire.layout.partition(id), RECORDS["slot"], [id]):
+async def _add_slot(wire: Wire, id: bytes, found: Inspection) -> datetime | None:
+    """Returns when it expires."""
+    expires = None
+    async for record in read_records(wire, wire.layout.partition(id), RECORDS["slot"], [id]):
         with suppress(UnicodeDecodeError, KeyError):  # Damaged data still leaves a state to show.
             found.state = record.parts["slot"][b"state"].decode()
         slot = record.view()
-        found.data, found.ttl = slot["data"], _seconds_until(slot["expires_at"], found)
+        found.data, expires = slot["data"], slot["expires_at"]
+    return expires
 
 
-async def _add_session(wire: Wire, id: bytes, found: Inspection, last: int) -> None:
-    if stretch := await read_history(wire, id, -max(last, 1), fields=True):
-        found.session = load_session(id, stretch.fields, wire.layout.record(b"session", id))
-        found.session.messages = stretch.messages if last else []
-        found.session._stored = None  # Saving it would cut the history short, and is refused.
-        found.message_count = stretch.start + len(stretch.messages)
-        found.session_ttl = _seconds_until(views.moment(stretch.fields.get(b"expires")), found)
-
-
-async def _commands(wire: Wire, id: bytes, found: Inspection) -> list[str]:
-    hash_, zset = ("HGETALL",), ("ZRANGE", "0", "-1", "WITHSCORES")
-    keys: list[tuple[bytes, bytes, tuple[str, ...]]] = [
-        (b"slot", id, hash_),
-        (b"session", id, hash_),
-        (b"history", id, ("LRANGE", "-10", "-1")),
-        (b"lease", id, hash_),
-        (b"line", id, zset),
-        (b"failed", id, zset),
-        (b"checkpoints", id, zset),
-    ]
-    for mailbox in found.mailboxes:
-        box = b"%b:%b" % (mailbox.kind.encode(), id)
-        keys += (b"mail", box, zset), (b"mailbox", box, hash_)
-    partition = wire.layout.partition(id)
-    names = [wire.layout.key(partition, kind, name) for kind, name, _ in keys]
-    there = await asyncio.gather(*[wire.read(partition, "EXISTS", name) for name in names])
-    return [
-        places.redis_cli(wire, partition, command, name, *rest)
-        for name, (_, _, (command, *rest)), exists in zip(names, keys, there, strict=True)
-        if exists
-    ]
+async def _add_session(wire: Wire, id: bytes, found: Inspection, last: int) -> datetime | None:
+    """Returns when it expires."""
+    if not (stretch := await read_history(wire, id, -max(last, 1), fields=True)):
+        return None
+    found.session = load_session(id, stretch.fields, wire.layout.record(b"session", id))
+    found.session.messages = stretch.messages if last else []
+    found.session._stored = None  # Saving it would cut the history short, and is refused.
+    found.message_count = stretch.start + len(stretch.messages)
+    return views.moment(stretch.fields.get(b"expires"))
 
 
 async def inspect(wire: Wire, id: bytes, last: int) -> Inspection:
     found = Inspection(id.decode(), datetime.now(UTC))
-    for add in (_add_actor, _add_slot, partial(_add_session, last=last)):
+    partition, key = wire.layout.partition(id), wire.layout.key
+    reads = {key(partition, kind, id): read for kind, read in _OF_ACTOR.items()}
+
+    async def noting_damage(part: Awaitable[datetime | None]) -> datetime | None:
         try:
-            await add(wire, id, found)
+            return await part
         except CorruptDataError as error:
             found.damage.append(str(error))
-    found.commands = await _commands(wire, id, found)
+            return None
+
+    async def existing() -> list[bytes]:
+        there = await replies([wire.read(partition, "EXISTS", name) for name in reads])
+        return list(compress(reads, there))
+
+    names, _, *ends = await asyncio.gather(
+        existing(),
+        noting_damage(_add_actor(wire, id, found)),
+        noting_damage(_add_slot(wire, id, found)),
+        noting_damage(_add_session(wire, id, found, last)),
+    )
+    found.ttl, found.session_ttl = (
+        None if end is None else max(0, (end - found.at).total_seconds()) for end in ends
+    )
+    shown = {name: reads[name] for name in names}
+    for mailbox in found.mailboxes:
+        box = b"%b:%b" % (mailbox.kind.encode(), id)
+        shown |= {key(partition, kind, box): read for kind, read in _OF_MAILBOX.items()}
+    found.commands = places.redis_cli(wire, partition, shown)
     return found

@@ -1,60 +1,86 @@
-"""Lists slots, sessions and memories, in no order and a page at a time."""
+"""Lists slots, sessions and memories, a page at a time. A damaged one is listed as such."""
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from redstore import codec
 from redstore.admin import kinds, memories, scanning, users
-from redstore.admin.reading import read_sound
-from redstore.memory import MemoryEntry
-from redstore.memory.shelf import Shelf
-from redstore.sessions import Session, Sessions
+from redstore.admin.reading import chain_reads, read_records
+from redstore.errors import CorruptDataError
+from redstore.memory import MemoryEntry, records
+from redstore.sessions.listing import list_places
 from redstore.sessions.session import load_session
 from redstore.wire import Script, Wire
+from redstore.wire.scripts import Argument
+
+T = TypeVar("T")
 
 _SLOTS = Script("admin/slots")
+_STEP = 200
 
 
 @dataclass(frozen=True)
 class ListedSlot:
+    """A slot. If it cannot be read, it has only its key and `damage`, which says why."""
+
     key: str
-    state: str | None
-    data: dict[str, Any]
-    expires_at: datetime | None
+    state: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+    expires_at: datetime | None = None
+    damage: str | None = None
 
 
 @dataclass(frozen=True)
 class ListedSession:
+    """A session. If it cannot be read, it has only its id and `damage`."""
+
     id: str
-    agent_id: str
-    user_id: int | str | None
-    messages: int
-    updated_at: datetime
+    agent_id: str | None = None
+    user_id: int | str | None = None
+    messages: int = 0
+    updated_at: datetime | None = None
+    damage: str | None = None
 
 
 @dataclass(frozen=True)
 class ListedMemory:
+    """An entry of a long-term memory. If it cannot be read, it has `damage` instead."""
+
     user_id: str | None
     scope: str | None
-    entry: MemoryEntry
+    entry: MemoryEntry | None = None
+    damage: str | None = None
 
 
-async def _ids(wire: Wire, name: str, user: bytes) -> AsyncIterator[tuple[int, list[bytes]]]:
-    """The ids of a kind of record with their partition: a user's, or all."""
+async def _each(
+    wire: Wire, name: str, user: bytes, read: Callable[[int, list[bytes]], AsyncIterator[T]]
+) -> AsyncIterator[T]:
+    """What `read(partition, ids)` gives for the records of a kind: a user's, or all."""
+
+    def read_page(page: scanning.Page, wanted: str) -> AsyncIterator[T]:
+        return chain_reads(read(p, ids) for (p, kind), ids in page.items() if kind == wanted)
+
     if user:
-        for (partition, kind), ids in users.group(await users.holdings(wire, user)).items():
-            if kind == name:
-                yield partition, ids
-        return
-    async for page in scanning.scan(wire):
-        for (partition, kind), ids in page.items():
-            if kind == kinds.RECORDS[name].main:
-                yield partition, ids
+        async for each in read_page(users.group(await users.holdings(wire, user)), name):
+            yield each
+    else:
+        async for page in scanning.scan(wire):
+            async for each in read_page(page, kinds.RECORDS[name].main):
+                yield each
+
+
+async def _pages(
+    wire: Wire, partition: int, command: str, key: bytes, *options: Argument
+) -> AsyncIterator[dict[bytes, bytes]]:
+    """The replies of HSCAN or ZSCAN."""
+    cursor = None
+    while cursor != b"0":
+        cursor, flat = await wire.read(partition, command, key, cursor or 0, *options)
+        yield codec.pairs(flat)
 
 
 def _starting_with(text: bytes) -> bytes:
@@ -63,66 +89,98 @@ def _starting_with(text: bytes) -> bytes:
 
 async def longer_keys(wire: Wire, id: bytes, most: int) -> list[str]:
     """Some keys that go on from this one, as "42:7" does from "42", and have mail or a slot."""
+    key = wire.layout.key
     found: set[str] = set()
-    for partition in range(wire.layout.partitions):
-        key = partial(wire.layout.key, partition)
-        mail = await wire.read(partition, "SMEMBERS", key(b"kinds"))
-        for index, head in *[(key(b"due", kind), b"mail:") for kind in mail], (key(b"slots"), b""):
+
+    async def search(partition: int) -> None:
+        mail = await wire.read(partition, "SMEMBERS", key(partition, b"kinds"))
+        indexes = {key(partition, b"due", kind): b"mail:" for kind in mail}
+        for index, head in (indexes | {key(partition, b"slots"): b""}).items():
             options = "MATCH", _starting_with(head + id + b":"), "COUNT", 1000
-            cursor = None
-            while cursor != b"0" and len(found) < most:
-                cursor, flat = await wire.read(partition, "ZSCAN", index, cursor or 0, *options)
-                found.update(name[len(head) :].decode(errors="replace") for name in flat[::2])
+            async for page in _pages(wire, partition, "ZSCAN", index, *options):
+                found.update(name.removeprefix(head).decode(errors="replace") for name in page)
+                if len(found) >= most:
+                    break
+
+    await asyncio.gather(*map(search, range(wire.layout.partitions)))
     return sorted(found)[:most]
 
 
-async def _slot_ids(
-    wire: Wire, chat: bytes, state: bytes
-) -> AsyncIterator[tuple[int, list[bytes]]]:
-    pattern = _starting_with(chat)
-    for partition in range(wire.layout.partitions):
+def slots(wire: Wire, chat: bytes, user: bytes, state: bytes) -> AsyncIterator[ListedSlot]:
+    async def read(partition: int, ids: list[bytes]) -> AsyncIterator[ListedSlot]:
+        wanted = [id for id in ids if not chat or id.partition(b":")[0] == chat]
+        async for record in read_records(wire, partition, kinds.RECORDS["slot"], wanted):
+            if state in (codec.ABSENT, record.parts["slot"].get(b"state")):
+                try:
+                    yield ListedSlot(**record.view())
+                except CorruptDataError as error:
+                    yield ListedSlot(record.id.decode(errors="replace"), damage=str(error))
+
+    async def walk(partition: int) -> AsyncIterator[ListedSlot]:
         cursor = None
         while cursor != b"0":
             cursor, *ids = await wire.run_in(partition, _SLOTS, cursor or b"0", pattern, state)
-            yield partition, ids
+            async for slot in read(partition, ids):
+                yield slot
+
+    if user:
+        return _each(wire, "slot", user, read)
+    pattern = _starting_with(chat)
+    return chain_reads(map(walk, range(wire.layout.partitions)))
 
 
-async def slots(wire: Wire, chat: bytes, user: bytes, state: bytes) -> AsyncIterator[ListedSlot]:
-    async for partition, ids in _ids(wire, "slot", user) if user else _slot_ids(wire, chat, state):
-        wanted = [id for id in ids if not chat or id.partition(b":")[0] == chat]
-        async for record in read_sound(wire, partition, kinds.RECORDS["slot"], wanted):
-            if state in (codec.ABSENT, record.parts["slot"].get(b"state")):
-                yield ListedSlot(**record.view())
+async def _read_sessions(
+    wire: Wire, ids: list[bytes], owners: dict[bytes, bytes]
+) -> AsyncIterator[ListedSession]:
+    places = [wire.layout.locate(b"session", id) for id in ids]
+    reads = [wire.read(partition, "HGETALL", key) for partition, key in places]
+    await asyncio.gather(*reads, return_exceptions=True)
+    for id, (_, key), read in zip(ids, places, reads, strict=True):
+        try:
+            if stored := codec.pairs(read.result()):
+                it, count = load_session(id, stored, key), int(stored[b"count"])
+                if owners.items() <= stored.items():
+                    yield ListedSession(it.id, it.agent_id, it.user_id, count, it.updated_at)
+        except CorruptDataError as error:
+            yield ListedSession(id.decode(errors="replace"), damage=str(error))
 
 
 async def sessions(wire: Wire, agent: bytes, user: bytes) -> AsyncIterator[ListedSession]:
-    if agent or user:
-        owner: dict[str, Any] = {"user_id": user.decode()} if user else {"agent_id": agent.decode()}
-        pages, cursor = Sessions(wire, 0), None
-        while True:
-            page = await pages.page(**owner, limit=200, cursor=cursor)
-            for session in page.sessions:
-                if not agent or session.agent_id == agent.decode():
-                    yield _listed(session)
-            if (cursor := page.cursor) is None:
-                return
-    async for partition, ids in _ids(wire, "session", b""):
-        keys = [wire.layout.key(partition, b"session", id) for id in ids]
-        replies = await asyncio.gather(*[wire.read(partition, "HGETALL", key) for key in keys])
-        for id, key, flat in zip(ids, keys, replies, strict=True):
-            if flat:
-                yield _listed(load_session(id, codec.pairs(flat), key))
+    owners = {name: id for name, id in ((b"user", user), (b"agent", agent)) if id}
+    if not owners:
+        async for each in _each(wire, "session", b"", lambda _, ids: _read_sessions(wire, ids, {})):
+            yield each
+        return
+    index, after = b"user" if user else b"agent", None
+    while True:
+        places = await list_places(wire, index, owners[index], _STEP, after)
+        async for each in _read_sessions(wire, [id for _, id in places], owners):
+            yield each
+        if len(places) < _STEP:
+            return
+        after = places[-1]
 
 
-def _listed(session: Session) -> ListedSession:
-    assert session._stored
-    count = session._stored.unloaded
-    return ListedSession(session.id, session.agent_id, session.user_id, count, session.updated_at)
+async def _read_entries(wire: Wire, id: bytes) -> AsyncIterator[ListedMemory]:
+    partition, key = wire.layout.locate(b"memory-entries", id)
+    owners = memories.owners(id)
+    try:
+        async for page in _pages(wire, partition, "HSCAN", key, "COUNT", _STEP):
+            sound = []
+            for name, raw in page.items():
+                try:
+                    sound.append(records.load(name, raw, key))
+                except CorruptDataError as error:
+                    yield ListedMemory(*owners, damage=str(error))
+            for record in sorted(sound, key=lambda each: each.moment, reverse=True):
+                yield ListedMemory(*owners, record.entry)
+    except CorruptDataError as error:
+        yield ListedMemory(*owners, damage=str(error))
 
 
-async def entries(wire: Wire, user: bytes, scope: str | None) -> AsyncIterator[ListedMemory]:
-    async for _, ids in _ids(wire, "memory", user):
-        for owners in map(memories.owners, ids):
-            if scope in (None, owners[1]):
-                async for record in Shelf(wire, *owners).scan():
-                    yield ListedMemory(*owners, record.entry)
+def entries(wire: Wire, user: bytes, scope: str | None) -> AsyncIterator[ListedMemory]:
+    def read(_: int, ids: list[bytes]) -> AsyncIterator[ListedMemory]:
+        wanted = (id for id in ids if scope in (None, memories.owners(id)[1]))
+        return chain_reads(_read_entries(wire, id) for id in wanted)
+
+    return _each(wire, "memory", user, read)

@@ -22,8 +22,8 @@ def server_name(wire: Wire, partition: int) -> str:
     return str(found.get("path") or f"{found['host']}:{found['port']}")
 
 
-def redis_cli(wire: Wire, partition: int, command: str, key: bytes, *rest: str) -> str:
-    """A shell command that reads a key. It leaves the password to REDISCLI_AUTH."""
+def redis_cli(wire: Wire, partition: int, reads: dict[bytes, tuple[str, ...]]) -> list[str]:
+    """A shell command for each key and its read. It leaves the password to REDISCLI_AUTH."""
     address, words = wire.settings.address, ["redis-cli"]
     found = {} if wire.settings.memory else _connection(wire, partition)
     if found.get("path"):
@@ -34,10 +34,12 @@ def redis_cli(wire: Wire, partition: int, command: str, key: bytes, *rest: str) 
         if value := address.options.get(name):
             words += option, str(value)
     words += ["--tls"] * bool(address.options.get("ssl")) + ["-c"] * (address.kind == "cluster")
-    name = key.decode()
-    if not name.isprintable():
-        words.append("--quoted-input")
-        name = (
-            '"' + "".join(chr(b) if 34 < b < 127 and b != 92 else f"\\x{b:02x}" for b in key) + '"'
-        )
-    return shlex.join([*words, command, name, *rest])
+    start = shlex.join(words)
+    return [f"{start} {_arguments(key, *read)}" for key, read in reads.items()]
+
+
+def _arguments(key: bytes, command: str, *rest: str) -> str:
+    if (name := key.decode()).isprintable():
+        return shlex.join([command, name, *rest])
+    escaped = "".join(chr(b) if 34 < b < 127 and b != 92 else f"\\x{b:02x}" for b in key)
+    return shlex.join(["--quoted-input", command, f'"{escaped}"', *rest])

@@ -1,19 +1,23 @@
 """Reads records, each as it was at one moment, in replies of bounded size."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterable
+from itertools import islice
+from typing import Any, TypeVar
 
 from redstore import codec
 from redstore.admin.record import Kind, Record
-from redstore.errors import ConflictError, CorruptDataError
+from redstore.errors import ConflictError
 from redstore.keys import show
 from redstore.wire import Script, Wire
+
+T = TypeVar("T")
 
 _READ = Script("admin/read")
 # The fields of a record in the reply of lua/admin/read.lua.
 _USER, _EXPIRES, _STAMP, _PART, _CURSOR, _CONTENT = range(6)
 _STEP = 500
+_AT_ONCE = 32
 _ATTEMPTS = 30
 _PAUSE_SECONDS = 0.02
 
@@ -23,9 +27,9 @@ def _one_large_record(_: Wire) -> asyncio.Lock:
     return asyncio.Lock()
 
 
-def _record(kind: Kind, prefix: bytes, id: bytes, reply: Any) -> Record | CorruptDataError:
+def _record(kind: Kind, prefix: bytes, id: bytes, reply: Any) -> Record:
     if type(reply) is bytes:
-        return codec.corrupt(reply, "has the wrong type")
+        return Record(kind, id, b"", 0, {part: {} for part in kind.parts}, prefix, reply)
     parts = {
         part: codec.pairs(content) if type_ in ("hash", "zset") else content
         for (part, type_), content in zip(kind.parts.items(), reply[_CONTENT:], strict=True)
@@ -39,8 +43,8 @@ def _is_partial(reply: Any) -> bool:
 
 async def read_records(
     wire: Wire, partition: int, kind: Kind, ids: list[bytes]
-) -> AsyncIterator[Record | CorruptDataError]:
-    """The records that exist. One with a key of the wrong type comes as its error."""
+) -> AsyncIterator[Record]:
+    """The records that exist. A damaged one raises when it is viewed."""
     prefix = wire.layout.prefixes[partition]
     done = 0
     while done < len(ids):
@@ -53,13 +57,11 @@ async def read_records(
                     record = await _read_pages(wire, partition, kind, id, reply)
             else:
                 record = _record(kind, prefix, id, reply)
-            if not isinstance(record, Record) or record.parts[kind.main]:
+            if record.parts[kind.main] or record.misfit:
                 yield record
 
 
-async def _read_pages(
-    wire: Wire, partition: int, kind: Kind, id: bytes, whole: Any
-) -> Record | CorruptDataError:
+async def _read_pages(wire: Wire, partition: int, kind: Kind, id: bytes, whole: Any) -> Record:
     """Go on from the first page of a record, and start again if the pages do not fit."""
     prefix = wire.layout.prefixes[partition]
 
@@ -79,7 +81,6 @@ async def _read_pages(
             whole[_PART], whole[_CURSOR] = page[_PART], page[_CURSOR]
         else:
             record = _record(kind, prefix, id, whole)
-            assert isinstance(record, Record)
             if not kind.settle or await kind.settle(wire, record):
                 return record
         await asyncio.sleep(_PAUSE_SECONDS * attempt)
@@ -88,11 +89,17 @@ async def _read_pages(
     raise ConflictError(f"{show(key)} kept changing while it was read. Try again when it is quiet.")
 
 
-async def read_sound(
-    wire: Wire, partition: int, kind: Kind, ids: list[bytes]
-) -> AsyncIterator[Record]:
-    """Like `read_records`, but a key of the wrong type raises."""
-    async for record in read_records(wire, partition, kind, ids):
-        if isinstance(record, CorruptDataError):
-            raise record
-        yield record
+async def chain_reads(streams: Iterable[AsyncIterator[T]]) -> AsyncIterator[T]:
+    """One stream after another. Several make their first round trips together."""
+
+    async def first(stream: AsyncIterator[T]) -> T | None:
+        return await anext(stream, None)
+
+    waiting = iter(streams)
+    while group := list(islice(waiting, _AT_ONCE)):
+        firsts = await asyncio.gather(*map(first, group)) if group[1:] else [None]
+        for item, stream in zip(firsts, group, strict=True):
+            if item is not None:
+                yield item
+            async for item in stream:
+                yield item

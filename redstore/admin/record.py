@@ -68,6 +68,8 @@ class Record:
     expires: int
     parts: dict[str, Any]
     prefix: bytes = b""
+    # A key of the wrong type, which leaves the parts empty.
+    misfit: bytes = b""
 
     @property
     def key(self) -> bytes:
@@ -75,6 +77,8 @@ class Record:
 
     def view(self) -> dict[str, Any]:
         """The record in plain values. Raises CorruptDataError if it is damaged."""
+        if self.misfit:
+            raise codec.corrupt(self.misfit, "has the wrong type")
         try:
             return self.kind.view(self)
         except (LookupError, ValueError, TypeError, OverflowError):

@@ -11,8 +11,11 @@ from redstore.wire import Wire
 
 _ROUND_KEYS = 8000
 _STEP = 200
-_AT_ONCE = 8
+# So many keys are in hand at once, in at most so many steps.
+_KEYS_AT_ONCE, _STEPS_AT_ONCE = 1600, 64
 
+# Called now and then with the name of a step, how many things it has done, and of how many.
+Progress: TypeAlias = Callable[[str, int, int | None], object]
 # Ids by partition and kind of key. What is of no known partition or kind has whole names instead.
 Page: TypeAlias = dict[tuple[int, str], list[bytes]]
 STRAY = (-1, "")
@@ -51,17 +54,19 @@ async def visit(wire: Wire, handle: Callable[[int, str, list[bytes]], Awaitable[
     gathered: Page = defaultdict(list)
 
     async def handle_gathered() -> None:
-        steps = (
+        steps = [
             (partition, name, ids[start : start + _STEP])
             for (partition, name), ids in gathered.items()
             for start in range(0, len(ids), _STEP)
-        )
+        ]
+        waiting, keys = iter(steps), sum(map(len, gathered.values()))
 
         async def work() -> None:
-            for step in steps:
+            for step in waiting:
                 await handle(*step)
 
-        await run_copies(work, _AT_ONCE)
+        if steps:
+            await run_copies(work, min(_KEYS_AT_ONCE * len(steps) // keys, _STEPS_AT_ONCE))
         gathered.clear()
 
     async for page in scan(wire):

@@ -5,21 +5,20 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from redstore.admin import kinds, lines, scanning
-from redstore.admin.reading import read_sound
+from redstore.admin.reading import read_records
+from redstore.admin.scanning import Progress
 from redstore.admin.writing import Imported, Writer
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import show
 from redstore.wire import Wire
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
-# Called now and then with the name of a step, how many things it has done, and of how many.
-Progress: TypeAlias = Callable[[str, int, int | None], object]
 
 _STEP = 1000
 
@@ -76,7 +75,7 @@ async def export_file(wire: Wire, file: File, progress: Progress | None) -> dict
                 "Use the release that wrote it, or delete it."
             )
         if kind := kinds.MAINS.get(name):
-            async for record in read_sound(wire, partition, kind, ids):
+            async for record in read_records(wire, partition, kind, ids):
                 record.view()  # What is damaged would make the file unfit to import.
                 output.write(lines.dump_record(record))
                 counts[kind.plural] += 1
@@ -122,4 +121,4 @@ async def import_file(
             await writer.finish()
         finally:
             writer.cancel()
-        return Imported(*map(_in_order, vars(writer.outcome).values()))
+        return Imported(*map(_in_order, writer.tallies))

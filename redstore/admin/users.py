@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from hashlib import sha1
+from itertools import compress
 from typing import Any, TypeAlias
 
 from pydantic_core import to_jsonable_python
@@ -11,9 +12,10 @@ from redstore import codec
 from redstore.actors.letters import DEDUPLICATION_MILLIS
 from redstore.actors.outbox import load_entry
 from redstore.admin.kinds import RECORDS
-from redstore.admin.reading import read_sound
+from redstore.admin.reading import chain_reads, read_records
 from redstore.errors import ConfigurationError
 from redstore.keys import show
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 # What each record holds, by its partition, kind and id.
@@ -25,21 +27,32 @@ _INTERCEPT = Script("admin/intercept")
 _READ_OUTBOX = Script("actors/read_outbox")
 _RELAYED = Script("actors/relayed")
 _THINGS = "slots sessions tokens messages timers dead_letters results memories threads items"
+_INDEXES = b"owned", b"user"
 _MOST_ROUNDS = 10
+
+
+async def _partitions_of(wire: Wire, user: bytes) -> list[int]:
+    """Those in which a user may own something. Asking costs far less than a script in each."""
+    everywhere, key = range(wire.layout.partitions), wire.layout.key
+    if len(everywhere) == 1:
+        return [0]
+    found = await replies(
+        [wire.read(p, "EXISTS", key(p, b"owned", user), key(p, b"user", user)) for p in everywhere]
+    )
+    return list(compress(everywhere, found))
 
 
 async def holdings(wire: Wire, user: bytes) -> Holdings:
     found: Holdings = {}
-
-    async def walk(partition: int, index: str) -> None:
-        cursor = None
-        while cursor != b"0":
-            cursor, records = await wire.run_in(partition, _OWNED, user, index, cursor or b"0")
+    steps = [(p, index, b"0") for p in await _partitions_of(wire, user) for index in _INDEXES]
+    while steps:
+        pages = await replies([wire.run_in(p, _OWNED, user, *at) for p, *at in steps])
+        asked, steps = steps, []
+        for (partition, index, _), (cursor, records) in zip(asked, pages, strict=True):
             for kind, id, *counts in records:
                 found[partition, kind.decode(), id] = codec.pairs(counts)
-
-    partitions = range(wire.layout.partitions)
-    await asyncio.gather(*[walk(each, index) for each in partitions for index in ("owned", "user")])
+            if cursor != b"0":
+                steps.append((partition, index, cursor))
     return found
 
 
@@ -53,14 +66,17 @@ def group(found: Holdings) -> dict[tuple[int, str], list[bytes]]:
 
 async def export_user(wire: Wire, user: bytes) -> dict[str, Any]:
     views: dict[str, Any] = {kind.plural: [] for name, kind in RECORDS.items() if name != "seen"}
+    reads = []
     for (partition, name), ids in group(await holdings(wire, user)).items():
-        if kind := RECORDS.get(name):
-            views[kind.plural] += [r.view() async for r in read_sound(wire, partition, kind, ids)]
+        if name in RECORDS:
+            reads.append(read_records(wire, partition, RECORDS[name], ids))
         elif name != "lease":
             key = wire.layout.key(partition, name.encode(), ids[0])
             raise ConfigurationError(
                 f"{show(key)} is no key that this release knows. Use the release that wrote it."
             )
+    async for record in chain_reads(reads):
+        views[record.kind.plural].append(record.view())
     return {"user_id": user.decode(), **to_jsonable_python(views, bytes_mode="base64")}
 
 
@@ -74,10 +90,10 @@ async def erase_user(wire: Wire, user: bytes, *, dry_run: bool) -> dict[str, int
     # one round that finds nothing proves nothing. Past the last round, what arrives is new.
     clean = 0
     for _ in range(_MOST_ROUNDS):
-        partitions = range(wire.layout.partitions)
+        partitions = await _partitions_of(wire, user)
         found = await asyncio.gather(*[_erase_in(wire, each, user, totals) for each in partitions])
         clean = 0 if any(found) else clean + 1
-        if clean == min(2, len(partitions)):
+        if clean == 2 or wire.layout.partitions == 1:
             break
     return dict(totals)
 

@@ -53,7 +53,8 @@ class Writer:
         self._batches: dict[tuple[int, Kind], _Batch] = {}
         self._waiting_bytes = 0
         self._flying: deque[tuple[Kind, asyncio.Future[bytes]]] = deque()
-        self.outcome = Imported()
+        # In the order of the fields of `Imported`.
+        self.tallies: list[Counter[str]] = [Counter(), Counter(), Counter()]
 
     async def add(self, record: Record) -> None:
         kind = record.kind
@@ -112,10 +113,8 @@ class Writer:
 
     async def _land(self) -> None:
         kind, reply = self._flying.popleft()
-        tallies = self.outcome.written, self.outcome.kept, self.outcome.expired
-        for tally, count in zip(tallies, map(int, (await reply).split()), strict=True):
-            if count:
-                tally[kind.plural] += count
+        for tally, count in zip(self.tallies, (await reply).split(), strict=True):
+            tally[kind.plural] += int(count)
 
     async def finish(self) -> None:
         await self._send_all()

@@ -1,1 +1,1 @@
-"""The `redstore` command. It uses only the public API."""
+"""The `redstore` command."""

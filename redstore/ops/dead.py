@@ -1,6 +1,6 @@
 """`redstore dead`."""
 
-import asyncio
+from collections import defaultdict
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
@@ -14,6 +14,7 @@ from redstore.ops import terminal
 from redstore.ops.listing import Limit, row_limit
 from redstore.ops.options import DEFAULT_NAMESPACE, Json, Namespace, Url, Yes, with_store
 from redstore.ops.terminal import as_json, brief, counted
+from redstore.tasks import run_copies
 
 _AT_ONCE = 200
 
@@ -43,34 +44,40 @@ def dead(
         return
     if bool(ids) == (everything or key is not None):
         raise typer.BadParameter(f"say which to {action}: their ids, --key or --all.")
-    if not ids:
-        letters = with_store(
-            url, namespace, lambda s: s.dead_letters.list(key, limit=limit or None)
-        )
-        ids = [letter.id for letter in letters]
-    chosen = list(dict.fromkeys(ids))
-    if action is Action.DROP and chosen:
-        terminal.confirm(f"This deletes {counted(len(chosen), 'dead_letters')} for good.", yes)
+    # One conversation's letters go one by one, so that they reach its mailbox in their order.
+    queues: dict[object, list[str]] = defaultdict(list)
+    if ids:
+        queues[None] = list(dict.fromkeys(ids))
+    else:
+        for letter in with_store(
+            url, namespace, lambda store: store.dead_letters.list(key, limit=limit or None)
+        ):
+            queues[letter.key if action is Action.RETRY else letter.id].append(letter.id)
+    total, waiting = sum(map(len, queues.values())), iter(queues.values())
+    if action is Action.DROP and total:
+        terminal.confirm(f"This deletes {counted(total, 'dead_letters')} for good.", yes)
+    found: dict[str, bool] = {}
 
-    async def work(store: Store) -> list[bool]:
+    async def work(store: Store) -> None:
         act = store.dead_letters.retry if action is Action.RETRY else store.dead_letters.drop
-        done: list[bool] = []
-        with terminal.progress() as progress:
-            for start in range(0, len(chosen), step):
-                done += await asyncio.gather(*map(act, chosen[start : start + step]))
-                if progress:
-                    progress("Letters", len(done), len(chosen))
-        return done
 
-    # Retried letters must reach their mailbox in their order.
-    step = 1 if action is Action.RETRY else _AT_ONCE
-    done = with_store(url, namespace, work)
-    unknown = [id for id, found in zip(chosen, done, strict=True) if not found]
+        async def take_queues() -> None:
+            for queue in waiting:
+                for id in queue:
+                    found[id] = await act(id)
+                    if progress:
+                        progress("Letters", len(found), total)
+
+        with terminal.progress() as progress:
+            await run_copies(take_queues, _AT_ONCE)
+
+    with_store(url, namespace, work)
+    done, unknown = sum(found.values()), [id for id in found if not found[id]]
     past = "retried" if action is Action.RETRY else "dropped"
     if json:
-        terminal.print_json({past: sum(done), "unknown": unknown})
+        terminal.print_json({past: done, "unknown": unknown})
     else:
-        terminal.say(f"{past.capitalize()} {counted(sum(done), 'dead_letters')}.")
+        terminal.say(f"{past.capitalize()} {counted(done, 'dead_letters')}.")
     if unknown:
         raise terminal.end_with_fault(f"There is no dead letter {', '.join(unknown)}.")
 

@@ -1,14 +1,15 @@
 """`redstore ls`."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 from rich.table import Column
+from rich.text import Text
 
-from redstore import Store
+from redstore import MemoryEntry, Store
 from redstore.admin import ListedMemory, ListedSession, ListedSlot
 from redstore.ops import terminal
 from redstore.ops.options import DEFAULT_NAMESPACE, Json, Namespace, Url, with_store
@@ -22,6 +23,7 @@ Limit = Annotated[
 ]
 
 _TABLE_ROWS, _PAGE_ROWS = 50, 500
+_DAMAGED = Text("(damaged)", "bold red")
 
 
 class What(StrEnum):
@@ -35,27 +37,28 @@ def row_limit(limit: int | None, json: bool) -> int | None:
     return _TABLE_ROWS if limit is None and not json else limit or None
 
 
-def _slot(slot: ListedSlot) -> Sequence[object]:
-    expires = relative(slot.expires_at, datetime.now(UTC)) if slot.expires_at else "never"
-    return slot.key, slot.state and brief(slot.state, 60), len(slot.data), expires
+def _row(found: ListedSlot | ListedSession | ListedMemory) -> Sequence[object]:
+    now = datetime.now(UTC)
+    match found:
+        case ListedSlot(key, state, data, expires, None):
+            ends = relative(expires, now) if expires else "never"
+            return key, state and brief(state, 60), len(data), ends
+        case ListedSession(id, agent, user, messages, datetime() as updated):
+            return id, agent, user, f"{messages:,}", relative(updated, now)
+        case ListedMemory(user, scope, MemoryEntry() as entry):
+            return user, scope, entry.memory_type, brief(entry.content, 120)
+        case ListedMemory(user, scope):
+            return user, scope, _DAMAGED
+        case ListedSlot(id) | ListedSession(id):
+            return id, _DAMAGED
 
 
-def _session(session: ListedSession) -> Sequence[object]:
-    updated = relative(session.updated_at, datetime.now(UTC))
-    return session.id, session.agent_id, session.user_id, f"{session.messages:,}", updated
-
-
-def _memory(found: ListedMemory) -> Sequence[object]:
-    entry = found.entry
-    return found.user_id, found.scope, entry.memory_type, brief(entry.content, 120)
-
-
-def _columns(what: What) -> tuple[list[str | Column], Callable[[Any], Sequence[object]]]:
+def _columns(what: What) -> list[str | Column]:
     if what is What.SLOTS:
-        return ["Key", "State", number("Fields"), number("Expires")], _slot
+        return ["Key", "State", number("Fields"), number("Expires")]
     if what is What.SESSIONS:
-        return ["Session", "Agent", "User", number("Messages"), number("Updated")], _session
-    return ["User", "Scope", Column("Type", no_wrap=True), "Content"], _memory
+        return ["Session", "Agent", "User", number("Messages"), number("Updated")]
+    return ["User", "Scope", Column("Type", no_wrap=True), "Content"]
 
 
 # The options that each list takes, with their names in `store.admin`.
@@ -86,48 +89,51 @@ def ls(
     filters = {name: given[option] for option, name in _FILTERS[what].items()}
     most = row_limit(limit, json)
 
+    count, more, damage = 0, False, None
+
+    async def rows(store: Store) -> AsyncIterator[Any]:
+        nonlocal count, more, damage
+        async for each in getattr(store.admin, what)(**filters):
+            if more := count == most:
+                break
+            count, damage = count + 1, damage or each.damage
+            yield each
+
     async def work(store: Store) -> None:
         await terminal.note_if_missing(store, namespace)
-        found = getattr(store.admin, what)(**filters)
-        if await (_print_json(found, most) if json else _print_tables(found, most, what)):
-            terminal.note(f"There are more than {most:,}. Narrow the list, or pass --limit.")
+        await (_print_json(rows(store)) if json else _print_tables(rows(store), what))
 
     with_store(url, namespace, work)
+    if not (count or json):
+        terminal.say(f"No {what}.")
+    if more:
+        terminal.note(f"There are more than {most:,}. Narrow the list, or pass --limit.")
+    if damage:
+        raise terminal.end_with_fault(f"{damage} `redstore doctor` looks for more.")
 
 
-async def _print_json(found: AsyncIterator[Any], most: int | None) -> bool:
-    """Print one array as its items arrive. Returns whether there were more."""
-    count, more = 0, False
+async def _print_json(found: AsyncIterator[Any]) -> None:
+    """Print one array as its items arrive."""
+    separator = ""
     print("[", end="")
     async for each in found:
-        if more := count == most:
-            break
-        print(",\n " if count else "", terminal.as_json(each), sep="", end="")
-        count += 1
+        print(separator + terminal.as_json(each), end="")
+        separator = ",\n "
     print("]")
-    return more
 
 
-async def _print_tables(found: AsyncIterator[Any], most: int | None, what: What) -> bool:
-    rows: list[Any] = []
-    count, more = 0, False
+async def _print_tables(found: AsyncIterator[Any], what: What) -> None:
+    rows: list[Sequence[Any]] = []
 
     def flush() -> None:
-        terminal.out.print(
-            terminal.table(_columns(what)[0], sorted(rows) if what is What.SLOTS else rows)
-        )
+        if what is What.SLOTS:
+            rows.sort(key=lambda row: row[0])
+        terminal.out.print(terminal.table(_columns(what), rows))
         rows.clear()
 
-    row = _columns(what)[1]
     async for each in found:
-        if more := count == most:
-            break
-        rows.append(row(each))
-        count += 1
+        rows.append(_row(each))
         if len(rows) == _PAGE_ROWS:
             flush()
     if rows:
         flush()
-    if not count:
-        terminal.say(f"No {what}.")
-    return more

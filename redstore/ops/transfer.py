@@ -70,6 +70,7 @@ def export(
 
 
 def import_(
+    context: typer.Context,
     url: Url,
     file: Annotated[str | None, typer.Argument(help="An export, or - for standard input.")] = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
@@ -101,7 +102,7 @@ def import_(
 ) -> None:
     """Check an export and store it, or copy another library's keys."""
     optional = set().union(*_TAKES.values())
-    given = {name: value for name, value in locals().items() if name in optional}
+    given = {name: context.params[name] for name in optional}
     given = {name: value for name, value in given.items() if value not in (None, False)}
     if (file is None) == (library is None):
         raise typer.BadParameter("give either a FILE or --from.")

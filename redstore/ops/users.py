@@ -1,6 +1,7 @@
 """`redstore export-user` and `redstore erase`."""
 
-from typing import Annotated, Any
+from collections.abc import Awaitable, Callable
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -9,7 +10,20 @@ from redstore.ops import terminal
 from redstore.ops.options import DEFAULT_NAMESPACE, Exit, Json, Namespace, Url, Yes, with_store
 from redstore.ops.terminal import say, tally
 
+T = TypeVar("T")
+
 User = Annotated[str, typer.Argument(help="The user's id.")]
+
+
+def _in_namespace(url: str, namespace: str, call: Callable[[Store], Awaitable[T]]) -> T:
+    """A mistyped namespace must not pass for a user who owns nothing."""
+
+    async def work(store: Store) -> T:
+        if await terminal.note_if_missing(store, namespace):
+            raise typer.Exit(Exit.FOUND_FAULT)
+        return await call(store)
+
+    return with_store(url, namespace, work)
 
 
 def export_user(
@@ -19,13 +33,7 @@ def export_user(
     _json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Print all that one user owns, as JSON."""
-
-    async def work(store: Store) -> dict[str, Any]:
-        if await terminal.note_if_missing(store, namespace):
-            raise typer.Exit(Exit.FOUND_FAULT)
-        return await store.export_user(user)
-
-    terminal.print_json(with_store(url, namespace, work))
+    terminal.print_json(_in_namespace(url, namespace, lambda store: store.export_user(user)))
 
 
 def erase(
@@ -39,19 +47,11 @@ def erase(
     """Delete all that one user owns, and void their running turns."""
 
     def run(*, dry_run: bool) -> dict[str, int]:
-        async def work(store: Store) -> dict[str, int]:
-            if await terminal.note_if_missing(store, namespace):
-                raise typer.Exit(Exit.FOUND_FAULT)
-            return await store.erase_user(user, dry_run=dry_run)
+        return _in_namespace(url, namespace, lambda s: s.erase_user(user, dry_run=dry_run))
 
-        return with_store(url, namespace, work)
-
-    if dry_run or not yes:
-        counts = run(dry_run=True)
-        if not dry_run and any(counts.values()):
-            terminal.confirm(f"This erases for good, of user {user}: {tally(counts)}.", yes)
-            yes = True
-    if yes and not dry_run:
+    counts = run(dry_run=dry_run or not yes)
+    if not (dry_run or yes) and any(counts.values()):
+        terminal.confirm(f"This erases for good, of user {user}: {tally(counts)}.", yes)
         counts = run(dry_run=False)
     if json:
         terminal.print_json(counts)

@@ -155,6 +155,29 @@ async def test_a_long_list_says_that_it_was_cut_and_json_is_whole(store, redstor
     assert len((await redstore("ls", "--json")).json) == 60
 
 
+@pytest.mark.parametrize(
+    ("what", "command"),
+    [
+        ("slots", "HSET slot:42:7 data:z {"),
+        ("slots --user 7", "SET slot:42:7 x"),
+        ("sessions", "SET session:42:7 x"),
+        ("sessions --user 7", "HSET session:42:7 created never"),
+        ("memories", "HSET memory-entries:7 liking {"),
+        ("memories", "SET memory-entries:7:scope=work x"),
+    ],
+)
+async def test_a_list_shows_a_damaged_row_and_goes_on(backend, store, redstore, what, command):
+    await ANN.fill(store)
+    line, (verb, name, *rest) = ["ls", *what.split()], command.split()
+    rows, backend.damaged = len((await redstore(*line, "--json")).json), True
+    backend.clients[0].execute_command(verb, f"{backend.namespace}:{{0}}:{name}", *rest)
+    ran, listed = await redstore(*line), (await redstore(*line, "--json")).json
+    assert (ran.code, ran.out.count("(damaged)"), len(listed)) == (1, 1, rows)
+    (damage,) = [row["damage"] for row in listed if row["damage"]]
+    assert name in damage
+    assert damage in ran.err
+
+
 async def test_destructive_commands_ask_first(backend, store, redstore, file):
     await ANN.fill(store)
     await redstore("export", file)
@@ -193,6 +216,19 @@ async def test_dead_letters_are_retried_and_dropped(store, redstore):
     assert (await store.admin.backlog()).queues["orders"].ready == 1
     assert (await redstore("dead", "drop", "--key", BOB.key, "--yes")).code == 0
     assert await store.dead_letters.list() == []
+
+
+async def test_retried_letters_keep_their_order(store, redstore):
+    async def fail(turn, payload):
+        raise ValueError
+
+    for n in range(30):
+        await store.send(f"chat {n % 3}", n)
+    await store.worker(fail, max_attempts=1).run_until_idle()
+    assert "Retried 30" in (await redstore("dead", "retry", "--all")).out
+    for chat in range(3):
+        (box,) = (await store.inspect(f"chat {chat}")).mailboxes
+        assert [item.payload for item in box.messages] == list(range(chat, 30, 3))
 
 
 async def test_a_broken_lease_stores_nothing(store, redstore):

@@ -140,8 +140,25 @@ async def test_stats_count_states_work_and_bytes(backend):
 
 @pytest.mark.backends("redis7")
 async def test_the_backlog_counts_past_one_page(store):
-    await asyncio.gather(*[store.send(str(n), n, delay=n % 2 * 3600) for n in range(2400)])
-    queue = (await store.admin.backlog()).queues["default"]
-    assert (queue.ready, queue.later) == (1200, 1200)
-    queue = (await store.admin.backlog(within=60)).queues["default"]
-    assert (queue.ready, queue.later) == (1200, 0)
+    kinds = "default", "orders"
+    for kind in kinds:
+        sends = [store.send(str(n), n, delay=n % 2 * 3600, kind=kind) for n in range(1400)]
+        await asyncio.gather(*sends)
+    for within, later in ((None, 700), (60, 0)):
+        queues = (await store.admin.backlog(within=within)).queues
+        assert [(queues[kind].ready, queues[kind].later) for kind in kinds] == [(700, later)] * 2
+
+
+@pytest.mark.backends("redis7", "cluster")
+async def test_lists_go_on_past_one_page(store):
+    async def add(chat):
+        async with store.turn(StateKey(chat, 7)) as turn:
+            turn.state = "a"
+            turn.append(Message("user", "hi"))
+
+    await asyncio.gather(*map(add, range(600)))
+    entries = (MemoryEntry(f"fact {n}") for n in range(600))
+    await store.memory(user_id=7, embedder=None).remember_many(entries)
+    for listing in (store.admin.slots, store.admin.sessions, store.admin.memories):
+        for user in (None, 7):
+            assert len({repr(each) async for each in listing(user_id=user)}) == 600

@@ -9,7 +9,8 @@ from redstore.admin.census import Backlog, Stats
 from redstore.admin.health import Check
 from redstore.admin.inspection import Inspection
 from redstore.admin.listing import ListedMemory, ListedSession, ListedSlot
-from redstore.admin.transfer import File, Progress
+from redstore.admin.scanning import Progress
+from redstore.admin.transfer import File
 from redstore.admin.writing import Imported
 from redstore.keys import Id, Key
 from redstore.sync.facade import Facade
