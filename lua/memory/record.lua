@@ -9,7 +9,10 @@
 --   verdict later         how a later entry contradicts it, and that entry's id ("" for none)
 local PATTERN = "^(%l+) (%d+) (%x+) (%S+) (%d+) (%d+) (%d+) (%S+) "
   .. "(%S+) (%S+) (%S+) (%S+) (%S+) (.*)$"
-local record = { parse = false, new = false, dump = false, ranked = false, version = false }
+local USE = "^%l+ %d+ %x+ %S+ ()(%d+) (%d+) (%d+) (%S+)()"
+local record = {
+  parse = false, split_use = false, new = false, dump = false, ranked = false, version = false,
+}
 
 -- Returns nil for a damaged record.
 function record.parse(id, raw)
@@ -20,6 +23,13 @@ function record.parse(id, raw)
   it.episode, it.belief, it.cluster, it.judged, it.verdict, it.later =
     raw:sub(cut + 1):match(PATTERN)
   return it.tier and it or nil
+end
+
+-- The four fields that recall keeps, between all that comes before and after. Nil if it is damaged.
+function record.split_use(raw)
+  local cut = raw:find("\n", 1, true) or #raw
+  local first, accesses, used, sessions, session, rest = raw:match(USE, cut + 1)
+  if first then return raw:sub(1, first - 1), accesses, used, sessions, session, raw:sub(rest) end
 end
 
 -- `start` is the state up to `sessions`, with a place that still lacks the arrival.

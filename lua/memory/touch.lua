@@ -2,27 +2,31 @@
 -- Record that entries were recalled. ARGV: memory, a digest of the session or "-", then ids.
 -- Returns the time, then "<accesses>,<sessions>" for each entry, or "-" if it is gone.
 local base = require("lib/base")
-local shelf = require("memory/shelf")
+local keys = require("memory/keys")
+local record = require("memory/record")
 local session = ARGV[2]
 -- Where no session is named, a pause this long begins a new one.
 local PAUSE_MICROS = 3600 * 1000000
 
 return require("lib/receipt").once(function()
-  shelf.open()
   local now = string.format("%.0f", base.micros())
-  local found, outcome = {}, { now }
-  for i = 3, #ARGV do found[i] = shelf.get(ARGV[i]) end
-  for i = 3, #ARGV do
-    local it = found[i]
-    if it then
-      local paused = base.micros() - tonumber(it.used) > PAUSE_MICROS
-      if (session == "-" and paused) or (session ~= "-" and session ~= it.session) then
-        it.sessions, it.session = string.format("%.0f", it.sessions + 1), session
+  local changes, outcome = {}, { now }
+  for i, raw in ipairs(base.chunked("HMGET", keys.entries, ARGV, 3)) do
+    outcome[i + 1] = "-"
+    if raw then
+      local before, accesses, used, sessions, last, after = record.split_use(raw)
+      if not before then base.refuse("DAMAGED", keys.entries) end
+      local paused = base.micros() - tonumber(used) > PAUSE_MICROS
+      if (session == "-" and paused) or (session ~= "-" and session ~= last) then
+        sessions, last = string.format("%.0f", sessions + 1), session
       end
-      it.accesses, it.used = string.format("%.0f", it.accesses + 1), now
-      shelf.save(it)
+      accesses = string.format("%.0f", accesses + 1)
+      changes[#changes + 1] = ARGV[i + 2]
+      changes[#changes + 1] =
+        before .. accesses .. " " .. now .. " " .. sessions .. " " .. last .. after
+      outcome[i + 1] = accesses .. "," .. sessions
     end
-    outcome[#outcome + 1] = it and it.accesses .. "," .. it.sessions or "-"
   end
+  base.chunked("HSET", keys.entries, changes)
   return table.concat(outcome, " ")
 end)

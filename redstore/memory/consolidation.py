@@ -16,7 +16,8 @@ from redstore.memory.prompt import describe
 from redstore.memory.records import EPISODE, Record
 from redstore.memory.reports import Consolidation
 from redstore.memory.shelf import BATCH_ENTRIES, Shelf, batches
-from redstore.memory.statements import sentences, stems
+from redstore.memory.statements import sentences
+from redstore.memory.terms import stems
 
 _AGE = timedelta(hours=12)
 _KIND = b"episode"

@@ -4,7 +4,7 @@ import re
 from calendar import monthrange
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import NamedTuple
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -53,11 +53,11 @@ def _calendar_dates(text: str, this_year: int) -> Iterator[tuple[int, int, int]]
             yield int(year), int(day), int(month)
 
 
-def periods(query: str, today: date) -> list[Period]:
+def periods(query: str) -> list[Period]:
     """The days and months that a lower-case query names."""
     if not _HINT.search(query):
         return []
-    found = []
+    today, found = datetime.now(UTC).date(), []
     for year, month, day in _calendar_dates(query, today.year):
         with suppress(ValueError):  # Not a day of the calendar.
             start = date(year, month, day or 1).toordinal() - _EPOCH

@@ -61,7 +61,9 @@ class Group(NamedTuple):
 
 async def store(engine: Engine, kind: bytes, groups: Sequence[Group]) -> list[int]:
     """Write each group in one script. Returns how many entries each added."""
-    prepared, dimensions = await engine.prepare([e for group in groups for e in group.derived])
+    prepared, dimensions = await engine.encoder.prepare(
+        [e for group in groups for e in group.derived]
+    )
     unsent = iter(prepared)
     added = []
     for group in groups:
@@ -72,6 +74,6 @@ async def store(engine: Engine, kind: bytes, groups: Sequence[Group]) -> list[in
             for part in (member.id, member.version, resting.get(member.entry.id, NONE))
         ]
         entries = [part for _ in group.derived for part in next(unsent)]
-        start = (engine.name, dimensions, kind, group.mark)
+        start = (engine.encoder.name, dimensions, kind, group.mark)
         added.append(max(0, int(await engine.shelf.run(_DERIVE, *start, *lists(members, entries)))))
     return added

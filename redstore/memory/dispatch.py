@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from redstore.errors import InvalidValueError, TooLargeError
-from redstore.memory.entry import MemoryEntry, type_of_kind
+from redstore.memory.entry import MemoryEntry, entry_of_kind, kind_of
 from redstore.memory.memory import Memory
 
 Result = dict[str, Any]
@@ -23,7 +23,7 @@ def _shown(entry: MemoryEntry) -> Result:
     }
     return {
         "id": entry.id,
-        "kind": entry.kind or entry.memory_type.value,
+        "kind": kind_of(entry),
         "content": entry.content,
         "date": entry.created_at.date().isoformat(),
     } | {name: value for name, value in optional.items() if value is not None}
@@ -39,10 +39,7 @@ class _Retain(BaseModel, extra="forbid"):
     subject: Subject = None
 
     async def run(self, memory: Memory) -> Result:
-        entry = MemoryEntry(
-            self.content, type_of_kind(self.kind), kind=self.kind, subject=self.subject
-        )
-        return {"id": await memory.remember(entry)}
+        return {"id": await memory.remember(entry_of_kind(self.content, self.kind, self.subject))}
 
 
 class _Recall(BaseModel, extra="forbid"):

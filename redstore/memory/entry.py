@@ -133,6 +133,12 @@ _TYPE_OF_KIND = {type.value: type for type in MemoryType} | {
 }
 
 
-def type_of_kind(kind: str) -> MemoryType:
-    """The type for a tool's free-form kind. An unknown kind is a fact."""
-    return _TYPE_OF_KIND.get(str(kind).lower(), MemoryType.FACT)
+def entry_of_kind(content: str, kind: str, subject: str | None) -> MemoryEntry:
+    """An entry with a tool's free-form kind. An unknown kind is a fact."""
+    memory_type = _TYPE_OF_KIND.get(str(kind).lower(), MemoryType.FACT)
+    return MemoryEntry(content, memory_type, kind=kind, subject=subject)
+
+
+def kind_of(entry: MemoryEntry) -> str:
+    """The kind that a tool shows."""
+    return entry.memory_type.value if entry.kind is None else entry.kind

@@ -7,7 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from redstore.memory import beliefs, derived, neighbours, rows, verdicts
+from redstore.memory import beliefs, derived, neighbours, verdicts
+from redstore.memory.encoder import embed
 from redstore.memory.engine import Engine
 from redstore.memory.entry import MemoryEntry, MemoryType
 from redstore.memory.models import LanguageModel
@@ -55,7 +56,7 @@ class _Run:
             if not entry.derived_from or entry.memory_type == MemoryType.EPISODE:
                 groups[entry.subject, entry.speaker].append((record.moment, record.id))
         copy, index = await self.engine.current()
-        if self.engine.name != copy.head.embedder and len(index):
+        if self.engine.encoder.name != copy.head.embedder and len(index):
             raise self.engine.other_model(copy.head)
         spans = []
         for group in groups.values():
@@ -181,8 +182,8 @@ class _Run:
         proposed = [belief for group in groups for belief in group.derived]
         if not proposed:
             return groups
-        if embedder := self.engine.embedder:
-            vectors = await rows.embed(embedder, [belief.content for belief in proposed])
+        if embedder := self.engine.encoder.embedder:
+            vectors = await embed(embedder, [belief.content for belief in proposed])
         else:
             vectors = neighbours.term_vectors([belief.content for belief in proposed])
         directions = iter(unit(vectors))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from redstore.memory.entry import PROFILES, MemoryType
+from redstore.memory.postings import Postings
 from redstore.memory.rows import HEADER, Array
 
 TURN = PROFILES[MemoryType.CONVERSATION].code
@@ -26,12 +27,8 @@ _COLUMNS = {
     "after": np.intp,
     "opener": np.intp,
 }
-_ROW_BITS = np.uint64(32)
-_ROW_MASK = np.uint64(0xFFFFFFFF)
-_NO_POSTINGS = np.empty(0, np.uint64)
-_RECENT_POSTINGS = 32_768
 # What Python spends beside the arrays: on an index, on an id in a dict, and on a row of a scene.
-_INDEX_BYTES, _ID_BYTES, _SCENE_BYTES = 8192, 150, 90
+_INDEX_BYTES, _ID_BYTES, _SCENE_BYTES = 8192, 150, 110
 
 
 class Index:
@@ -51,21 +48,23 @@ class Index:
         self._storage["vector"] = np.zeros((capacity + 1, dimensions), np.int8)
         self._storage["norm"][0] = 1
         self._id_bytes = 0
-        # A posting is a term in the high half of a number and a row in the low half. Both lists
-        # are sorted; a write sorts only the short one.
-        self._postings = self._recent = _NO_POSTINGS
-        self._unsorted: list[Array] = []
+        self._postings = Postings()
         self._unlinked: list[Array] = []
 
     def __len__(self) -> int:
         return len(self.row_of)
 
     @property
+    def has_dead_rows(self) -> bool:
+        """Besides row 0."""
+        return len(self.ids) > len(self.row_of) + 1
+
+    @property
     def nbytes(self) -> int:
-        arrays = (*self._storage.values(), self._postings, self._recent)
+        arrays = self._postings.nbytes + sum(array.nbytes for array in self._storage.values())
         python = _INDEX_BYTES + _ID_BYTES * len(self.ids) + self._id_bytes
         scene = _SCENE_BYTES * len(self.ids) if len(self) <= SMALL else 0
-        return python + scene + sum(array.nbytes for array in arrays)
+        return python + scene + arrays
 
     def stage(self, changes: Mapping[bytes, bytes | None]) -> None:
         """Take new rows, and None for deleted ones. Call `settle` before the next search.
@@ -97,12 +96,12 @@ class Index:
             storage[name][start:end] = header[name]
         storage["vector"][start:end] = parsed["vector"]
         storage["alive"][start:end] = True
-        storage["opener"][start:end] = numbers = np.arange(start, end, dtype=np.uint64)
+        storage["opener"][start:end] = numbers = np.arange(start, end, dtype=np.int64)
         self.ids += ids
         self.row_of.update(zip(ids, range(start, end), strict=True))
         self._id_bytes += sum(map(len, ids))
         self.total_length += int(header["length"].sum())
-        self._unsorted.append(terms.astype(np.uint64) << _ROW_BITS | numbers.repeat(counts))
+        self._postings.add(terms, numbers.repeat(counts))
         self._unlinked.append(storage["thread"][start:end].copy())
 
     def _resize(self, keep: slice | Array, kept: int, capacity: int) -> None:
@@ -112,16 +111,7 @@ class Index:
 
     def settle(self) -> None:
         """Make the staged changes searchable."""
-        if self._unsorted:
-            self._recent = np.concatenate([self._recent, *self._unsorted])
-            self._unsorted = []
-            self._recent.sort()
-            if not len(self._postings):
-                self._postings, self._recent = self._recent, _NO_POSTINGS
-            elif len(self._recent) > _RECENT_POSTINGS:
-                self._postings = np.concatenate([self._postings, self._recent])
-                self._postings.sort(kind="stable")  # It merges two sorted runs in linear time.
-                self._recent = _NO_POSTINGS
+        self._postings.settle()
         if len(self.ids) > len(self) * 1.25 + 32:
             self._drop_dead_rows()
         self.scene = None
@@ -134,15 +124,9 @@ class Index:
     def _drop_dead_rows(self) -> None:
         alive = self._storage["alive"]
         keep = np.concatenate([[0], np.flatnonzero(alive)])
-        renumbered = np.zeros(len(alive), np.uint64)
+        renumbered = np.zeros(len(alive), np.int64)
         renumbered[keep] = np.arange(len(keep))
-
-        def renumber(postings: Array) -> Array:
-            postings = postings[alive[postings & _ROW_MASK]]
-            moved: Array = postings & ~_ROW_MASK | renumbered[postings & _ROW_MASK]
-            return moved
-
-        self._postings, self._recent = renumber(self._postings), renumber(self._recent)
+        self._postings.renumber(renumbered)
         self._resize(keep, len(keep), len(keep) + len(keep) // 8)
         for name in ("before", "after", "opener"):
             self._storage[name][:] = renumbered[self._storage[name]]
@@ -169,26 +153,8 @@ class Index:
 
     def rows_with(self, groups: Sequence[Sequence[int]]) -> dict[int, Array]:
         """By the place of each group that occurs, the live rows that have any of its terms."""
-        lows = np.array([term for group in groups for term in group], np.uint64) << _ROW_BITS
-        owners = [place for place, group in enumerate(groups) for _ in group]
-        found: dict[int, Array] = {}
-        for postings in (self._postings, self._recent):
-            if not len(postings):
-                continue
-            starts, ends = postings.searchsorted(lows), postings.searchsorted(lows | _ROW_MASK)
-            for term in (ends > starts).nonzero()[0].tolist():
-                rows = (postings[starts[term] : ends[term]] & _ROW_MASK).view(np.int64)
-                if (earlier := found.get(owners[term])) is not None:
-                    rows = self._union(earlier, rows)
-                found[owners[term]] = rows
-        if len(self.ids) == len(self) + 1:
+        found = self._postings.rows_with(groups)
+        if not self.has_dead_rows:
             return found
         living = {place: rows[self.columns["alive"][rows]] for place, rows in found.items()}
         return {place: rows for place, rows in living.items() if len(rows)}
-
-    def _union(self, first: Array, second: Array) -> Array:
-        if first[-1] < second[0]:
-            return np.concatenate([first, second])
-        either = np.zeros(len(self.ids), np.bool_)
-        either[first] = either[second] = True
-        return either.nonzero()[0]

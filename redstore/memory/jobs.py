@@ -1,5 +1,6 @@
 """The mailbox job that runs a memory's upkeep."""
 
+import asyncio
 from hashlib import blake2b
 
 from redstore.actors import letters
@@ -15,12 +16,12 @@ def _actor(shelf: Shelf) -> bytes:
     return actor if len(actor) <= ID_BYTES else b"memory:" + blake2b(actor).hexdigest().encode()
 
 
-async def is_pending(shelf: Shelf) -> bool:
-    """Whether a job waits or runs."""
+def pending(shelf: Shelf) -> asyncio.Future[int]:
+    """How many jobs wait or run."""
     layout, actor = shelf.wire.layout, _actor(shelf)
     partition = layout.partition(actor)
     mail = layout.key(partition, b"mail", b"%b:%b" % (KIND.encode(), actor))
-    return bool(await shelf.wire.read(partition, "ZCARD", mail))
+    return shelf.wire.read(partition, "ZCARD", mail)
 
 
 async def enqueue(shelf: Shelf) -> None:

@@ -10,29 +10,22 @@ from redstore.memory import jobs
 from redstore.memory.memory import Memory
 from redstore.memory.models import (
     DEFAULT,
-    CrossEncoderReranker,
     Default,
     Embedder,
     LanguageModel,
-    OnnxEmbedder,
     Reranker,
+    chosen_embedder,
+    chosen_reranker,
 )
 from redstore.memory.shelf import Shelf
 from redstore.wire import Wire
 
 CACHE_BYTES = 256 * limits.MIB
-_EMBEDDER, _RERANKER = OnnxEmbedder(), CrossEncoderReranker()
 
 
-def _checked(embedder: Embedder | Default | None, llm: LanguageModel | None) -> Embedder | None:
+def _check_llm(llm: LanguageModel | None) -> None:
     if llm is not None and not callable(llm):
         raise ConfigurationError("`llm` must be an async function from a prompt to its reply.")
-    if embedder is DEFAULT:
-        return _EMBEDDER
-    name = getattr(embedder, "name", None)
-    if embedder is None or (isinstance(name, str) and name and hasattr(embedder, "embed")):
-        return embedder
-    raise ConfigurationError("`embedder` must have a `name` and `async embed(texts, *, query)`.")
 
 
 class Memories:
@@ -53,12 +46,9 @@ class Memories:
         llm: LanguageModel | None = None,
     ) -> Memory:
         """The memory of a user, a scope, or a user within a scope. It reads and loads nothing."""
-        if reranker is DEFAULT:
-            reranker = _RERANKER
-        elif reranker is not None and not hasattr(reranker, "score"):
-            raise ConfigurationError("`reranker` must have `async score(query, texts)`.")
-        shelf = Shelf(self._wire, user_id, scope)
-        return Memory(shelf, _checked(embedder, llm), reranker, llm, self._cache_bytes)
+        _check_llm(llm)
+        models = chosen_embedder(embedder), chosen_reranker(reranker), llm
+        return Memory(Shelf(self._wire, user_id, scope), *models, self._cache_bytes)
 
     def maintenance_worker(
         self,
@@ -69,7 +59,8 @@ class Memories:
         timeout: limits.Duration | None = 3600,
     ) -> Worker:
         """A worker that consolidates and harmonises each memory that asked for it."""
-        _checked(embedder, llm)
+        _check_llm(llm)
+        embedder = chosen_embedder(embedder)
 
         async def upkeep(_: Turn, owner: dict[str, Any]) -> None:
             memory = self.open(**owner, embedder=embedder, llm=llm)

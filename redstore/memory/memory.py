@@ -5,13 +5,11 @@ Whatever needs the `memory` extra is imported where it is first used.
 
 from __future__ import annotations
 
-import asyncio
 import builtins
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from datetime import datetime
 from functools import cached_property
-from heapq import merge
 from typing import TYPE_CHECKING
 
 from redstore import limits
@@ -22,9 +20,9 @@ from redstore.memory import jobs, prompt, records, tiers
 from redstore.memory.entry import MemoryEntry, MemoryTier, MemoryType, choice
 from redstore.memory.filter import Filter
 from redstore.memory.models import Embedder, LanguageModel, Reranker
-from redstore.memory.records import Record
 from redstore.memory.reports import Consolidation, Harmonization, MemoryInfo
 from redstore.memory.shelf import BATCH_ENTRIES, Shelf, list_of
+from redstore.tasks import replies
 from redstore.wire import Script
 
 if TYPE_CHECKING:
@@ -124,29 +122,25 @@ class Memory:
     ) -> builtins.list[MemoryEntry]:
         """Entries, newest first. With no `limit`, all of them."""
         wanted = _optional_type(memory_type)
-        types = [wanted] if wanted else MemoryType
-        lists = await asyncio.gather(*(self._first(each, limit, subject) for each in types))
-        newest = merge(*lists, key=lambda record: record.moment, reverse=True)
-        return [record.entry for record in newest][:limit]
+        return await self._first([wanted] if wanted else MemoryType, limit, subject)
 
     async def list_by_tier(
         self, tier: MemoryTier, limit: int | None = None
     ) -> builtins.list[MemoryEntry]:
         """The entries of a tier, most important first."""
-        found = await self._first(choice(MemoryTier, tier, "tier"), limit, None)
-        return [record.entry for record in found]
+        return await self._first(choice(MemoryTier, tier, "tier"), limit, None)
 
     async def _first(
-        self, which: MemoryType | MemoryTier, limit: int | None, subject: str | None
-    ) -> builtins.list[Record]:
-        found: builtins.list[Record] = []
+        self, which: Iterable[MemoryType] | MemoryTier, limit: int | None, subject: str | None
+    ) -> builtins.list[MemoryEntry]:
+        found: builtins.list[MemoryEntry] = []
         if limit is not None and not limits.count(limit, "limit", least=0):
             return found
         page = min(limit, BATCH_ENTRIES) if limit and subject is None else BATCH_ENTRIES
-        async with aclosing(self._shelf.listed(which, page)) as listed:
+        async with aclosing(self._shelf.scan(which, page)) as listed:
             async for record in listed:
                 if subject in (None, record.entry.subject):
-                    found.append(record)
+                    found.append(record.entry)
                     if len(found) == limit:
                         break
         return found
@@ -170,8 +164,9 @@ class Memory:
         filter = Filter(memory_type, subject, tags, session_id, since, until)
         if not _worth_asking(query, limit, "limit"):
             return []
-        found = await self._engine.search(await self._engine.parse(query), filter, limit)
-        return [record.entry for record in found.records]
+        engine = self._engine
+        found, _ = await engine.search(await engine.encoder.parse(query), filter, limit)
+        return [record.entry for record in found]
 
     async def recall(
         self,
@@ -259,11 +254,10 @@ class Memory:
         """Counts, size, model and the state of upkeep."""
         shelf = self._shelf
         lists: Sequence[MemoryType | MemoryTier] = [*MemoryType, *MemoryTier]
-        (flat, counts), pending = await asyncio.gather(
-            shelf.run(_INFO, *map(list_of, lists)), jobs.is_pending(shelf)
-        )
+        calls = [shelf.run(_INFO, *map(list_of, lists)), jobs.pending(shelf)]
+        (flat, counts), pending = await replies(calls)
         unused = self._embedder.name if self._embedder else ""
         try:
-            return MemoryInfo.read(pairs(flat), counts, unused, pending)
+            return MemoryInfo.read(pairs(flat), counts, unused, bool(pending))
         except ValueError:
             raise corrupt(shelf.key(b"memory"), "has a damaged field") from None

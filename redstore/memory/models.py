@@ -140,3 +140,22 @@ class CrossEncoderReranker:
             return [float(score) for score in scores]
 
         return await asyncio.to_thread(run)
+
+
+def chosen_embedder(embedder: Embedder | Default | None) -> Embedder | None:
+    """Check an `embedder=` argument."""
+    if embedder is DEFAULT:
+        return OnnxEmbedder()
+    name = getattr(embedder, "name", None)
+    if embedder is None or (isinstance(name, str) and name and hasattr(embedder, "embed")):
+        return embedder
+    raise ConfigurationError("`embedder` must have a `name` and `async embed(texts, *, query)`.")
+
+
+def chosen_reranker(reranker: Reranker | Default | None) -> Reranker | None:
+    """Check a `reranker=` argument."""
+    if reranker is DEFAULT:
+        return CrossEncoderReranker()
+    if reranker is None or hasattr(reranker, "score"):
+        return reranker
+    raise ConfigurationError("`reranker` must have `async score(query, texts)`.")

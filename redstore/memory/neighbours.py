@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from redstore.memory.rows import Array, norms
-from redstore.memory.statements import stems
+from redstore.memory.terms import stems
 
 # Cosines: of texts on one matter, and of texts that may say the same.
 RELATED, CLUSTERED = 0.5, 0.7

@@ -1,7 +1,6 @@
 """A search request, checked and taken apart."""
 
 import re
-from datetime import UTC, datetime
 
 from redstore.memory import dates, terms
 from redstore.memory.entry import PROFILES
@@ -21,7 +20,7 @@ class Query:
         words, runs = terms.split(text)
         lower = text.lower()
         self.wanted = terms.of_query(text, words, runs)
-        self.periods = dates.periods(lower, datetime.now(UTC).date())
+        self.periods = dates.periods(lower)
         self.asks_when = bool(_ASKS_WHEN.search(lower))
         self.asks_name = bool(_ASKS_NAME.search(lower))
         self.vector: Array | None = None

@@ -39,7 +39,8 @@ _SHARES = np.array([[1], [IN_PREVIOUS], [IN_NEXT], [TWO_BEFORE], [TWO_AFTER]], n
 # A few entries say little about the spread of cosines, so it is drawn towards the usual one.
 _USUAL_SPREAD, _USUAL_WEIGHT = 0.1, 5
 _SAMPLE = 8192
-_NO_MATCH = -100
+# Added to a match, it puts it below any real one.
+_NO_MATCH = np.float32(-1e6)
 
 
 def _similarity(index: Index, query: Query) -> Array:
@@ -51,14 +52,12 @@ def _similarity(index: Index, query: Query) -> Array:
     cosines: Array = np.asarray(dots)[0]
     cosines /= column["norm"]
     # Cosines are left multiplied by the query's length, which the last step divides out.
-    vector = query.vector[0].astype(np.float32)
-    usual = _USUAL_SPREAD**2 * max(float(vector @ vector), 1)
-    live = cosines[1:] if len(cosines) == len(index) + 1 else cosines[column["alive"]]
-    mean = float(live.sum()) / len(live)
-    live = live - mean
-    variance = (float(np.einsum("i,i", live, live)) + usual * _USUAL_WEIGHT) / (
-        len(live) + _USUAL_WEIGHT
-    )
+    usual = _USUAL_SPREAD**2 * max(numkong.moments(query.vector)[1], 1)
+    entries = len(index)
+    # Row 0 has a cosine of 0, so it adds nothing to either sum.
+    total, squares = numkong.moments(cosines[column["alive"]] if index.has_dead_rows else cosines)
+    mean = total / entries
+    variance = (squares - total * mean + usual * _USUAL_WEIGHT) / (entries + _USUAL_WEIGHT)
     cosines -= mean
     cosines *= MEANING * query.trust / sqrt(variance)
     return cosines
@@ -162,9 +161,10 @@ def _shortlist(
 
 def _best(index: Index, rows: Array, scores: Array, limit: int) -> Array:
     """The places of the highest scores, in order. Of equals, the newer comes first."""
-    places = np.arange(len(rows))
     column = index.columns
-    if len(rows) > limit:
+    if len(rows) <= limit:
+        places = np.arange(len(rows))
+    else:
         least = np.partition(scores, -limit)[-limit]
         places = (scores >= least).nonzero()[0]
         if len(places) > _SAMPLE:  # Sorting so many equals would take longer than the search.
@@ -177,7 +177,10 @@ def _best(index: Index, rows: Array, scores: Array, limit: int) -> Array:
 
 
 class _Scene:
-    """The rows that are scored in full, with all that does not depend on the query."""
+    """The rows that are scored in full, with all that does not depend on the query.
+
+    Its arrays are indexed by place in `rows`, and place 0 stands for "none".
+    """
 
     def __init__(self, index: Index, rows: Array | None) -> None:
         column = index.columns
@@ -197,35 +200,52 @@ class _Scene:
             # This gives each session a number of its own, below the number of rows.
             opener = np.sort(opener).searchsorted(opener)
         length = length * (len(index) / index.total_length)
-        self.brevity = 1 / (1 - LENGTH_PENALTY + LENGTH_PENALTY * length)
         self.length_prior = LENGTH * np.log(length.clip(0.05, 3)) * (kind == TURN)
         self.kind = kind.astype(np.intp) << 8 | traits
+        # Whom a row's keywords count for, starting with itself, and how much.
+        self.around = np.arange(len(before))[None]
+        self.shares = 1 / (1 - LENGTH_PENALTY + LENGTH_PENALTY * length)[None]
         self.has_turns = bool(lends.any())
         if self.has_turns:
-            self.lends_to, self.session = opener * lends, opener * (kind == TURN)
-            self.before = before
-            self.asked = (traits[before] & trait.ASKS).astype(np.float32)
-            itself = np.arange(len(before))
-            self.around = np.array([itself, before, after, before[before], after[after]])
-            self.around[1:] *= lends[self.around[1:]]
-            self.shares = self.brevity[self.around] * _SHARES
-            self.shares[1] *= 1 + self.asked * (IN_QUESTION / IN_PREVIOUS - 1)
+            asks = traits & trait.ASKS > 0
+            self.session = opener * (kind == TURN)
+            self.muted = ~lends * _NO_MATCH
+            self.answers = asks[before] * np.float32(ANSWER)
+            self.around = np.array([*self.around, after, before, after[after], before[before]])
+            self.shares = self.shares * _SHARES
+            self.shares[1:] *= lends
+            self.shares[1, asks] *= IN_QUESTION / IN_PREVIOUS
 
-    def match(self, hits: Array, weights: Array, meaning: Array) -> tuple[Array, Array]:
-        """Each row's match and its keyword score, both with help from the turns around it."""
+    def places(self, rows: Array) -> Array:
+        """The places of those of the rows that are in the scene."""
+        if self.place is None:
+            return rows
+        places = self.place.take(rows)
+        return places[places > 0]
+
+    def keywords(self, hits: list[Array], weights: Array) -> Array:
+        """Each row's keyword score. A keyword counts once, from where it counts most."""
+        table = np.zeros((len(hits), len(self.rows)), np.float32)
+        for counted, places in zip(table, hits, strict=True):
+            around, shares = self.around.take(places, axis=1), self.shares.take(places, axis=1)
+            np.maximum.at(counted, around.ravel(), shares.ravel())
+        scores: Array = weights.dot(table)
+        return scores
+
+    def match(self, meaning: Array, keywords: Array) -> Array:
+        """Each row's match, with help from the turns around it."""
+        own: Array = meaning + keywords
         if not self.has_turns:
-            keywords = np.dot(weights, hits) * self.brevity
-            return (OWN + NEARBY + SESSION) * (meaning + keywords), keywords
-        keywords = np.dot(weights, (hits.take(self.around, axis=1) * self.shares).max(axis=1))
-        own = meaning + keywords
-        own[0] = _NO_MATCH
-        best = np.full(len(own), _NO_MATCH, np.float32)
-        np.maximum.at(best, self.lends_to, own)
+            return (OWN + NEARBY + SESSION) * own
+        lent = own + self.muted
+        nearby = lent.take(self.around[1:]).max(axis=0)
+        best = own + _NO_MATCH
+        np.maximum.at(best, self.session, lent)
         best[0] = best[1:].max()  # An entry that is no turn stands level with the best session.
-        match = OWN * own + NEARBY * own.take(self.around).max(axis=0)
+        match: Array = OWN * own + NEARBY * np.maximum(nearby, own)
         match += SESSION * np.maximum(best.take(self.session), own)
-        match += ANSWER * np.maximum(meaning.take(self.before), 0) * self.asked
-        return match, keywords
+        match += np.maximum(meaning.take(self.around[2]), 0) * self.answers
+        return match
 
 
 def rank(
@@ -235,32 +255,25 @@ def rank(
     meaning = _similarity(index, query)
     matches = _Matches(index, query)
     bonus: Array = matches.bonus
-    if importance:
-        bonus = bonus + index.columns["importance"] * np.float32(importance / 255)
-    named = matches.bonus
     if len(index) <= SMALL:
         scene = index.scene = index.scene or _Scene(index, None)
     else:
         scene = _Scene(index, _shortlist(index, query, meaning, matches, allowed, limit))
-        meaning, bonus, named, allowed = (
-            each[scene.rows] for each in (meaning, bonus, named, allowed)
-        )
-    hits = np.zeros((len(matches.rows), len(scene.rows)), np.float32)
-    for hit, rows in zip(hits, matches.rows, strict=True):
-        if scene.place is None:
-            hit[rows] = 1
-        else:
-            places = scene.place.take(rows)
-            hit[places[places > 0]] = 1
+        meaning, bonus, allowed = (each[scene.rows] for each in (meaning, bonus, allowed))
+    hits = [scene.places(rows) for rows in matches.rows]
+    keywords = scene.keywords(hits, matches.weights)
 
-    scores, keywords = scene.match(hits, matches.weights, meaning)
+    scores = scene.match(meaning, keywords)
     scores += _priors(query.asks_when, query.asks_name).take(scene.kind)
     scores += scene.length_prior
     scores += bonus
-    if matches.complete and len(hits):
-        scores += EVERY_KEYWORD * hits.min(axis=0)
+    if importance:
+        scores += index.columns["importance"].take(scene.rows) * np.float32(importance / 255)
+    if matches.complete and hits:
+        has_all = np.bincount(np.concatenate(hits), minlength=len(scores)) == len(hits)
+        scores[has_all] += EVERY_KEYWORD
     if query.vector is None:
-        allowed = allowed & ((keywords > 0) | (named > 0))
+        allowed = allowed & ((keywords > 0) | (bonus > 0))
     # Rounding keeps equal entries equal, in whatever order a process happened to load them.
     rows, scores = scene.rows[allowed], np.rint(scores[allowed] * 1000)
     best = _best(index, rows, scores, limit)

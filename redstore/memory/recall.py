@@ -1,5 +1,6 @@
 """What `recall` adds to a search: use and importance, a reranker, and corrections first."""
 
+import asyncio
 from datetime import datetime, timedelta
 from hashlib import blake2b
 
@@ -8,13 +9,14 @@ import numpy as np
 from redstore import background
 from redstore.codec import load_time
 from redstore.errors import ConfigurationError
-from redstore.memory import statements
+from redstore.memory import statements, terms
 from redstore.memory.engine import Engine
 from redstore.memory.entry import MemoryEntry, MemoryType
 from redstore.memory.filter import Filter
 from redstore.memory.index import Index
 from redstore.memory.models import Reranker
 from redstore.memory.neighbours import RELATED, unit
+from redstore.memory.query import Query
 from redstore.memory.records import LATER, NONE, RESTORED, VERDICT, Record
 from redstore.memory.shelf import batches
 from redstore.memory.statements import Evidence, Statement
@@ -105,7 +107,7 @@ def _corrections(text: str, index: Index, ranked: list[Record]) -> dict[str, str
     said = [Statement(record.entry.content, record.entry.speaker) for record in newest]
     vectors = unit(index.columns["vector"][[index.row_of[record.id] for record in newest]])
     alike = (np.einsum("ik,jk", vectors, vectors) >= RELATED).tolist()
-    asked = set(statements.stems(text))
+    asked = set(terms.stems(text))
     corrections: dict[str, str | None] = {}
     for new in (place - laters[0] for place in laters):
         later = newest[new]
@@ -175,6 +177,17 @@ async def _touch(engine: Engine, entries: list[MemoryEntry], session_id: bytes |
                 entry.last_accessed_at = used
 
 
+async def _candidates(
+    engine: Engine, query: Query, filter: Filter, limit: int, wanted: int
+) -> tuple[list[Record], Index]:
+    """At least `wanted` results, and more if fewer than `limit` of those can be shown."""
+    while True:
+        found, index = await engine.search(query, filter, wanted, _IMPORTANCE)
+        if len(found) < wanted or sum(not each.entry.superseded_by for each in found) >= limit:
+            return found, index
+        wanted *= 2
+
+
 async def recall(
     engine: Engine,
     text: str,
@@ -184,23 +197,20 @@ async def recall(
     reranker: Reranker | None,
 ) -> list[MemoryEntry]:
     """The entries to put before a model, which are then recorded as used."""
-    query = await engine.parse(text)
+    query = await engine.encoder.parse(text)
     wanted = max(limit + _SPARE, _RERANKED if reranker else 0)
-    while True:
-        found = await engine.search(query, filter, wanted, _IMPORTANCE)
-        usable = sum(not record.entry.superseded_by for record in found.records)
-        if usable >= limit or len(found.records) < wanted:
-            break
-        wanted *= 2
-    if not found.records:
+    (found, index), now = await asyncio.gather(
+        _candidates(engine, query, filter, limit, wanted), engine.shelf.now()
+    )
+    if not found:
         return []
     if reranker:
-        await _rerank(reranker, text, found.records)
-    for record in found.records:
-        record.entry.score = _score(record) + _STRENGTH * record.entry.strength(found.now)
-    ranked = _talk_in_check(sorted(found.records, key=_score, reverse=True), found.now, limit)
+        await _rerank(reranker, text, found)
+    for record in found:
+        record.entry.score = _score(record) + _STRENGTH * record.entry.strength(now)
+    ranked = _talk_in_check(sorted(found, key=_score, reverse=True), now, limit)
     linked = await _linked(engine, filter, ranked)
-    guessed = _corrections(text, found.source, ranked[:_COMPARED] + linked[:_COMPARED])
+    guessed = _corrections(text, index, ranked[:_COMPARED] + linked[:_COMPARED])
     entries = _corrections_first(ranked, linked, guessed)[:limit]
     await _touch(engine, entries, session_id)
     return entries

@@ -51,11 +51,13 @@ async def reindex(engine: Engine) -> int:
         found = (await shelf.get_many(ids)).values()
         # Even with nothing to embed, a deletion may have completed the set.
         for batch in list(batches(found, lambda record: len(record.body))) or [[]]:
-            prepared, width = await engine.prepare([record.entry for record in batch])
+            prepared, width = await engine.encoder.prepare([record.entry for record in batch])
             dimensions = width or dimensions
             rows = zip(batch, prepared, strict=True)
             parts = (part for record, new in rows for part in (record.id, record.version, new.row))
-            entries = int(await shelf.run(_REINDEX, attempt, engine.name, dimensions, *parts))
+            entries = int(
+                await shelf.run(_REINDEX, attempt, engine.encoder.name, dimensions, *parts)
+            )
             if entries >= 0:
                 return entries
     raise BusyError(

@@ -12,12 +12,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from redstore import background
 from redstore.codec import dump_time
-from redstore.errors import ConfigurationError
 from redstore.memory import terms
 from redstore.memory.entry import PROFILES, MemoryEntry, MemoryType
-from redstore.memory.models import Embedder
 
 Array: TypeAlias = NDArray[Any]
 
@@ -42,29 +39,6 @@ _TIME = frozenset(
     months year years monday tuesday wednesday thursday friday saturday sunday""".split()  # noqa: SIM905
 )
 _NAME = re.compile(r'[a-z] [A-Z][a-z]|"\w')
-_EMBEDDED_AT_ONCE = 256
-
-
-async def embed(embedder: Embedder, texts: Sequence[str], *, query: bool = False) -> Array:
-    """The vectors of some texts, each scaled to fill a signed byte."""
-    parts: list[Array] = []
-    for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
-        batch = list(texts[start : start + _EMBEDDED_AT_ONCE])
-        output = await background.call(embedder.embed, batch, query=query)
-        try:
-            vectors = np.asarray(output, dtype=np.float32)
-            peaks = np.abs(vectors).max(axis=1, keepdims=True)
-            width = (parts[0] if parts else vectors).shape[1]
-            valid = vectors.shape == (len(batch), width) and np.isfinite(peaks).all()
-        except (TypeError, ValueError):
-            valid = False
-        if not valid:
-            raise ConfigurationError(
-                f"The embedder {embedder.name!r} must return one vector of finite numbers for each "
-                "text, all of one length."
-            )
-        parts.append(np.rint(vectors * (127 / np.maximum(peaks, 1e-30))).astype(np.int8))
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def norms(vectors: Array) -> Array:

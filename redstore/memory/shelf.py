@@ -1,8 +1,9 @@
 """One memory's keys in Redis, and the reads that the rest of the package shares."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any, TypeVar
 
 from redstore.codec import load_time
@@ -11,31 +12,20 @@ from redstore.keys import Id, encode_id, escape_id
 from redstore.memory import records
 from redstore.memory.entry import PROFILES, MemoryTier, MemoryType
 from redstore.memory.records import Record
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 from redstore.wire.scripts import Argument
 
 T = TypeVar("T")
 
-# Every kind of key that a memory has. lua/memory/keys.lua names the same ones.
-KINDS = (
-    b"memory",
-    b"memory-entries",
-    b"memory-rows",
-    b"memory-order",
-    b"memory-digests",
-    b"memory-log",
-    b"memory-next",
-)
 # A script handles at most this much, which takes Redis a few milliseconds.
 BATCH_ENTRIES, BATCH_BYTES = 200, 512 * 1024
 
-_FETCH = Script("memory/fetch")
+_NOW = Script("memory/now")
 _PAGE = Script("memory/page")
 _FORGET = Script("memory/forget")
 _NOTE_RUN = Script("memory/note_run")
 _TYPE_WIDTH, _TIER_WIDTH = 24, 15
-# Lua copies what it reads, so many large entries would hold up the server.
-_THROUGH_LUA = 32
 
 
 def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -89,41 +79,42 @@ class Shelf:
         raw = await self.read("HGET", b"memory-entries", id)
         return None if raw is None else self.load(id, raw)
 
-    async def fetch(self, ids: Sequence[bytes]) -> tuple[bytes, int, datetime, list[bytes | None]]:
-        """The memory's revision and size, the server's time, and the unread records."""
-        revision, size, now, found = await self.run(_FETCH, *ids[:_THROUGH_LUA])
-        for start in range(_THROUGH_LUA, len(ids), BATCH_ENTRIES):
-            found += await self.read(
-                "HMGET", b"memory-entries", *ids[start : start + BATCH_ENTRIES]
-            )
-        return revision, size, load_time(now), found
+    def _reads_of(self, ids: Sequence[bytes]) -> list[asyncio.Future[Any]]:
+        return [
+            self.read("HMGET", b"memory-entries", *ids[start : start + BATCH_ENTRIES])
+            for start in range(0, len(ids), BATCH_ENTRIES)
+        ]
 
     async def get_many(self, ids: Sequence[bytes]) -> dict[bytes, Record]:
         """Those of the entries that exist."""
-        *_, found = await self.fetch(ids)
+        found = chain(*await replies(self._reads_of(ids)))
         return {id: self.load(id, raw) for id, raw in zip(ids, found, strict=True) if raw}
 
+    async def revision_and_records(self, ids: Sequence[bytes]) -> tuple[bytes, Iterable[Any]]:
+        """The memory's revision and the unparsed records, in one round trip but not atomically."""
+        calls = [self.read("HGET", b"memory", "revision"), *self._reads_of(ids)]
+        revision, *found = await replies(calls)
+        return revision or b"", chain(*found)
+
     async def now(self) -> datetime:
-        return (await self.fetch(()))[2]
+        return load_time(await self.run(_NOW))
 
-    async def listed(
-        self, which: MemoryType | MemoryTier, page: int = BATCH_ENTRIES
+    async def scan(
+        self, which: Iterable[MemoryType] | MemoryTier = MemoryType, page: int = BATCH_ENTRIES
     ) -> AsyncGenerator[Record, None]:
-        """The entries of a type, newest first, or of a tier, most important first."""
-        width = _TIER_WIDTH if isinstance(which, MemoryTier) else _TYPE_WIDTH
-        after = b""
+        """The entries of some types, newest first, or of a tier, most important first."""
+        if isinstance(which, MemoryTier):
+            lists, width = list_of(which), _TIER_WIDTH
+        else:
+            lists, width = "".join(map(list_of, which)), _TYPE_WIDTH
+        cursor = b""
         while True:
-            after, *flat = await self.run(_PAGE, list_of(which), width, after, page)
-            for id, raw in zip(flat[::2], flat[1::2], strict=True):
-                yield self.load(id, raw)
-            if not after:
+            cursor, ids, found = await self.run(_PAGE, lists, width, cursor, page)
+            for id, raw in zip(ids, found, strict=True):
+                if raw:
+                    yield self.load(id, raw)
+            if not cursor:
                 return
-
-    async def scan(self, types: Iterable[MemoryType] = MemoryType) -> AsyncIterator[Record]:
-        """Every entry of some types, a page at a time."""
-        for memory_type in types:
-            async for record in self.listed(memory_type):
-                yield record
 
     async def forget(
         self, guarded: Sequence[tuple[bytes, bytes]], memory_type: MemoryType | None = None

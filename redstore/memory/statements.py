@@ -11,26 +11,32 @@ from redstore.memory import terms
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!Mrs\.)\s+(?![a-z])|(?<=[。！？])|\n"
 )
-_NEGATION = re.compile(
-    r"n['’]t\b|\b(?:not|no|never|cannot|quit|stopped|gave up|cancell?ed|dislikes?"
+_NEGATION_WORDS = (
+    "not|no|never|cannot|quit|stopped|gave up|cancell?ed|dislikes?"
     # Without these, a statement and its denial would support one belief.
-    r"|не|нет|никогда|nicht|nie|kein(?:e[mnrs]?)?|pas|jamais|não|nunca|non(?!-)|niet|geen|inte)\b"
+    "|не|нет|никогда|nicht|nie|kein(?:e[mnrs]?)?|pas|jamais|não|nunca|non(?!-)|niet|geen|inte"
 )
+_NEGATION = re.compile(rf"n['’]t\b|\b(?:{_NEGATION_WORDS})\b")
 # These are also parts of other words, so they withhold support but prove no correction.
 _MAY_DENY = re.compile("[不没沒않]|ない|ません")
-_CHANGE = re.compile(
-    r"\b(?:no longer|any ?more|instead|actually|correction|moved|relocated|switched|changed|quit"
-    r"|stopped|gave up|cancell?ed|rescheduled|postponed|renamed|replaced|updated?|from now on)\b"
+_CHANGE_WORDS = (
+    "no longer|any ?more|instead|actually|correction|moved|relocated|switched|changed|quit"
+    "|stopped|gave up|cancell?ed|rescheduled|postponed|renamed|replaced|updated?|from now on"
 )
-_PRESENT = re.compile(r"\b(?:now|nowadays|currently|these days)\b")
+_CHANGE = re.compile(rf"\b(?:{_CHANGE_WORDS})\b")
+_PRESENT_WORDS = "now|nowadays|currently|these days"
+_PRESENT = re.compile(rf"\b(?:{_PRESENT_WORDS})\b")
 _ADDITION = re.compile(r"\b(?:also|too|another|second|as well|both|besides)\b")
 # Wording that gives something one value at a time, and wording that only looks like it.
-_ONE_VALUE = re.compile(
-    r"\b(?:is|are|am|(?:live|work|prefer|use|drive|cost|start|weigh)s?)\b|['’]m\b"
-)
+_ONE_VALUE_WORDS = "is|are|am|lives?|works?|prefers?|uses?|drives?|costs?|starts?|weighs?"
+_ONE_VALUE = re.compile(rf"\b(?:{_ONE_VALUE_WORDS})\b|['’]m\b")
 _MANY_VALUES = re.compile(
     r"\b(?:allergic|interested|afraid|fond|fluent|good at|\w{3,}ing)\b(?! (?:is|are)\b)"
 )
+# All of those in one pass. Beginning with \W rather than \b lets `re` skip to the next word.
+_CUE_WORDS = f"{_NEGATION_WORDS}|(?<=['’])t|{_CHANGE_WORDS}|{_PRESENT_WORDS}"
+_CUE = re.compile(rf"\W(?:{_CUE_WORDS})\b")
+_CUE_OR_VALUE = re.compile(rf"\W(?:{_CUE_WORDS}|{_ONE_VALUE_WORDS}|(?<=['’])m)\b")
 _SELF = frozenset({"i", "my", "me", "we", "our", "user"})
 _FILLERS = frozenset(
     "really always still again usually often every quite definitely never user".split()  # noqa: SIM905
@@ -61,21 +67,10 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
 
 
-def stems(text: str) -> list[str]:
-    """The words that carry a text's content, in order."""
-    words, runs = terms.split(text)
-    return [terms.stem(word) for word in words if word not in terms.STOP_WORDS] + terms.bigrams(
-        runs
-    )
-
-
 def may_correct(text: str, *, by_value: bool) -> bool:
     """A quick test that every correction passes. `by_value` includes those that do not say so."""
-    lower = text.lower()
-    cues = (
-        (_PRESENT, _NEGATION, _CHANGE, _ONE_VALUE) if by_value else (_PRESENT, _NEGATION, _CHANGE)
-    )
-    return len(text) <= LONGEST and "?" not in text and any(cue.search(lower) for cue in cues)
+    cue = _CUE_OR_VALUE if by_value else _CUE
+    return len(text) <= LONGEST and "?" not in text and bool(cue.search(" " + text.lower()))
 
 
 class Statement:
@@ -174,4 +169,4 @@ class Statement:
     def _owner_of_value(self) -> list[str] | None:
         """The words up to the verb: "the rent is" in "The rent is 900"."""
         verb = _ONE_VALUE.search(self.lower)
-        return stems(self.lower[: verb.end()]) if verb else None
+        return terms.stems(self.lower[: verb.end()]) if verb else None

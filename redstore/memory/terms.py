@@ -1,5 +1,6 @@
 """Text to search terms, in any script. A term is the 32-bit hash of a stem or of a bigram."""
 
+import re
 import unicodedata
 from collections import Counter
 from functools import cache, lru_cache
@@ -20,7 +21,7 @@ from redstore.memory.vocabulary import (
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _RUN = regex.compile(rf"(?V1)[[{_UNSPACED}]&&[\p{{L}}\p{{N}}\p{{M}}]]+")
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]{0,63}(?:\+\+|#)?|\p{Extended_Pictographic}")
-_ASCII_WORD = regex.compile(r"[a-z0-9]{1,64}(?:\+\+|#)?")
+_ASCII_WORD = re.compile(r"[a-z0-9]{1,64}(?:\+\+|#)?")
 _CONTRACTION = regex.compile(r"\b\w{1,8}n['’]t\b|(?<=\w)['’](?:s|d|m|ll|re|ve)\b")
 _MARKS = regex.compile(r"[\u0300-\u036f\u0591-\u05c7]")
 _STEMMER_OF_SCRIPT = {
@@ -87,6 +88,12 @@ def bigrams(runs: list[str]) -> list[str]:
     return [run[start : start + 2] for run in runs for start in range(len(run) - 1)]
 
 
+def stems(text: str) -> list[str]:
+    """The words that carry a text's content, in order."""
+    words, runs = split(text)
+    return [stem(word) for word in words if word not in STOP_WORDS] + bigrams(runs)
+
+
 def _language(text: str, words: list[str]) -> str | None:
     """The language, if it is written in Latin letters and is not English."""
     if text.isascii() and _FOREIGN.isdisjoint(words):
@@ -120,9 +127,7 @@ def of_text(text: str, words: list[str], runs: list[str]) -> tuple[set[int], int
 @lru_cache(maxsize=1024)
 def of_speaker(name: str) -> frozenset[int]:
     """The terms by which a query can name a speaker."""
-    words, runs = split(name)
-    names = [stem(word) for word in words if word not in STOP_WORDS] + bigrams(runs)
-    return frozenset(label("speaker", each) for each in names)
+    return frozenset(label("speaker", each) for each in stems(name))
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from redstore.errors import InvalidValueError
 from redstore.memory import dispatch
-from redstore.memory.entry import MemoryEntry, type_of_kind
+from redstore.memory.entry import MemoryEntry, entry_of_kind, kind_of
 from redstore.memory.memory import Memory
 
 
@@ -24,8 +24,7 @@ class MemoryItem:
 
     @classmethod
     def of(cls, entry: MemoryEntry) -> Self:
-        kind = entry.memory_type.value if entry.kind is None else entry.kind
-        return cls(entry.id, kind, entry.content, entry.subject)
+        return cls(entry.id, kind_of(entry), entry.content, entry.subject)
 
 
 class MemoryTools:
@@ -38,9 +37,7 @@ class MemoryTools:
 
     async def put(self, content: str, kind: str = "fact", subject: str | None = None) -> str:
         """Store a note of any kind. Returns its id."""
-        return await self.memory.remember(
-            MemoryEntry(content, type_of_kind(kind), kind=kind, subject=subject)
-        )
+        return await self.memory.remember(entry_of_kind(content, kind, subject))
 
     async def search(self, query: str, k: int = 10) -> builtins.list[MemoryItem]:
         """The `k` best matches."""

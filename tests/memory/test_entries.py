@@ -1,6 +1,7 @@
 import asyncio
+import random
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -91,6 +92,25 @@ async def test_lists_are_ordered_and_complete(memory):
     assert await memory.list(None, 0) == []
     by_importance = sorted(entries, key=lambda entry: -entry.importance)
     assert await memory.list_by_tier(MemoryTier.HOT, 220) == by_importance[:220]
+
+
+@pytest.mark.parametrize("padding", [0, 30_000])
+@pytest.mark.backends("redis7")
+async def test_a_list_of_all_types_is_in_order_across_pages(memory, padding):
+    chance, start = random.Random(1), ago(days=1)
+    entries = [
+        MemoryEntry(
+            f"note {n}",
+            chance.choice(list(MemoryType)),
+            metadata={"padding": "x" * padding},
+            created_at=start - timedelta(microseconds=chance.randrange(3), days=n % 7 * 5000),
+        )
+        for n in range(100 if padding else 600)
+    ]
+    await memory.remember_many(entries)
+    newest = sorted(entries, key=lambda entry: entry.created_at)[::-1]
+    assert await memory.list() == newest
+    assert await memory.list(limit=70) == newest[:70]
 
 
 async def test_duplicates_are_identical_and_never_merely_similar(memory):

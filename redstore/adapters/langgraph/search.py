@@ -17,8 +17,8 @@ from redstore import codec
 from redstore.checkpoints import Items
 from redstore.checkpoints.items import Namespace, Row, listed_id
 from redstore.keys import show
-from redstore.memory import CACHE_BYTES, MemoryEntry, ranking, records, rows
-from redstore.memory.engine import Engine
+from redstore.memory import CACHE_BYTES, Embedder, MemoryEntry, ranking, records, rows
+from redstore.memory.encoder import Encoder
 from redstore.memory.index import Index
 from redstore.memory.query import Query
 
@@ -82,14 +82,14 @@ class _Copy:
 class Searcher:
     """Makes items' rows with one embedder, and keeps the indexes of the latest prefixes."""
 
-    def __init__(self, items: Items, engine: Engine) -> None:
+    def __init__(self, items: Items, embedder: Embedder | None) -> None:
         self._items = items
-        self._engine = engine
+        self._encoder = Encoder(embedder)
         self._lock = threading.Lock()
         self._copies: OrderedDict[tuple[Namespace, int], _Copy] = OrderedDict()
 
     def _model(self, dimensions: int) -> bytes:
-        return b"%b %d" % (self._engine.name, dimensions)
+        return b"%b %d" % (self._encoder.name, dimensions)
 
     async def rows(
         self, documents: Sequence[tuple[Any, Sequence[str], datetime | None]]
@@ -101,7 +101,7 @@ class Searcher:
             for place, (value, paths, written) in enumerate(documents)
             if (text := _text(value, paths)).strip()
         }
-        prepared, dimensions = await self._engine.prepare([*entries.values()])
+        prepared, dimensions = await self._encoder.prepare([*entries.values()])
         made: list[Row | None] = [None] * len(documents)
         for place, each in zip(entries, prepared, strict=True):
             paths_json = codec.dump_json(documents[place][1], "`index`")
@@ -110,7 +110,7 @@ class Searcher:
 
     async def parse(self, text: str) -> Query:
         """A query, ready for `rank`."""
-        return await self._engine.parse(records.check_text(text, "The query"))
+        return await self._encoder.parse(records.check_text(text, "The query"))
 
     async def rank(
         self, prefix: Namespace, query: Query, limit: int

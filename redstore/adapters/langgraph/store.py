@@ -26,8 +26,9 @@ from redstore import InvalidValueError, codec, limits
 from redstore.adapters.langgraph import configs, filters
 from redstore.background import run
 from redstore.checkpoints.items import Namespace, item_id, listed_id
+from redstore.errors import missing_extra
 from redstore.keys import Id
-from redstore.memory import DEFAULT, Default, Embedder
+from redstore.memory import DEFAULT, Default, Embedder, chosen_embedder
 
 if TYPE_CHECKING:
     from redstore.adapters.langgraph.search import Searcher
@@ -71,15 +72,15 @@ class RedstoreStore(BaseStore):
         self._user_of = user_of
         if index and index.get("embed"):
             embedder = _LangChainEmbedder(index["embed"])
-        # Only its embedder and its way of reading text are used. Nothing is stored in it.
-        self._memory = core.memory(scope="langgraph", embedder=embedder, reranker=None)
+        self._embedder = chosen_embedder(embedder)
 
     @cached_property
     def _searcher(self) -> "Searcher":
-        engine = self._memory._engine  # It names the extra, if that is missing.
-        from redstore.adapters.langgraph.search import Searcher
-
-        return Searcher(self._items, engine)
+        try:
+            from redstore.adapters.langgraph.search import Searcher
+        except ImportError as error:
+            raise missing_extra("memory", "Storing and searching items") from error
+        return Searcher(self._items, self._embedder)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return run(self.abatch(list(ops)))
