@@ -3,13 +3,14 @@
 import asyncio
 import json
 import random
-import subprocess
 import time
 import timeit
 import tracemalloc
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, product
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import numpy as np
 
@@ -22,6 +23,7 @@ WORDS = ["".join(parts) for parts in product(SYLLABLES, repeat=3)][::7]
 ZIPF = list(accumulate(1 / (rank + 5) for rank in range(len(WORDS))))
 FILLERS = ["the", "a", "of", "I", "to", "and", "was", "my", "with", "in"]
 SPEAKERS = ["Ada", "Ben"]
+ROUNDS = 5
 
 
 class Corpus:
@@ -71,45 +73,53 @@ async def timed(work):
     return time.perf_counter() - started
 
 
-def run_mem0(corpus, folder):
+def in_a_row(latencies):
+    return Timing.of(latencies, sum(latencies))
+
+
+@contextmanager
+def mem0(corpus, folder):
+    """Yields the timing of its adds, and a function that times a round of its searches."""
     Path(folder, "texts.json").write_text(json.dumps([corpus.texts, corpus.queries]))
     np.save(Path(folder, "vectors.npy"), corpus.vectors)
     script = Path(__file__).parent / "peers" / "mem0_search.py"
-    python = peer_python("mem0", "mem0ai")
-    result = json.loads(subprocess.check_output([python, script, folder]))
-    return Timing(result["adds"]), Timing.of(result["searches"], sum(result["searches"]))
+    command = [peer_python("mem0", "mem0ai"), script, folder]
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True) as peer:
+
+        def searches():
+            print(file=peer.stdin, flush=True)
+            return in_a_row(json.loads(peer.stdout.readline()))
+
+        yield Timing(float(peer.stdout.readline())), searches
 
 
 async def against_mem0(bench, store):
     corpus = Corpus(1000)
-    their_adds, their_search = run_mem0(corpus, bench.folder)
-    memories = [store.memory(user_id=user, embedder=corpus) for user in range(41)]
-    adds = [Timing(1000 / await timed(m.remember_many(corpus.entries()))) for m in memories]
-    bench.row("Store 1,000 memories in one call", 1, median(adds), "mem0", their_adds, 10)
-
+    memories = [store.memory(user_id=user, embedder=corpus) for user in range(1 + 10 * ROUNDS)]
     memory, *unloaded = memories
-    await memory.search("warm up")
-    cold = [await timed(m.search(corpus.query(n))) for n, m in enumerate(unloaded)]
-    work = "First search of 1,000 memories in a process"
-    bench.row(work, 1, Timing.of(cold, sum(cold)), "mem0, already loaded", their_search, 2)
 
-    for work, call, peer, target in (
-        ("Search 1,000 memories", lambda _, n: memory.search(corpus.query(n)), their_search, 20),
-        (
-            "Recall from 1,000 memories",
-            lambda _, n: memory.recall(corpus.query(n)),
-            their_search,
-            2,
-        ),
-        (
-            "Store one memory",
-            lambda _, n: memory.remember(MemoryEntry(corpus.query(n))),
-            their_adds,
-            2,
-        ),
-    ):
-        ours = median([await measure(call, 1, bench.seconds) for _ in range(3)])
-        bench.row(work, 1, ours, "mem0", peer, target)
+    async def cold():
+        asked = [unloaded.pop().search(corpus.query(len(unloaded))) for _ in range(10)]
+        return in_a_row([await timed(search) for search in asked])
+
+    def warm(call):
+        return lambda: measure(lambda _, n: call(corpus.query(n)), 1, bench.seconds)
+
+    with mem0(corpus, bench.folder) as (their_adds, their_searches):
+        adds = [Timing(1000 / await timed(m.remember_many(corpus.entries()))) for m in memories]
+        bench.row("Store 1,000 memories in one call", 1, median(adds), "mem0", their_adds, 10)
+        await memory.search("warm up")
+        for work, ours, peer, target in (
+            ("First search of 1,000 memories in a process", cold, "mem0, already loaded", 2),
+            ("Search 1,000 memories", warm(memory.search), "mem0", 20),
+            ("Recall from 1,000 memories", warm(memory.recall), "mem0", 2),
+        ):
+            rounds = [(await ours(), their_searches()) for _ in range(ROUNDS)]
+            mine, theirs = map(median, zip(*rounds, strict=True))
+            bench.row(work, 1, mine, peer, theirs, target)
+    remember = warm(lambda text: memory.remember(MemoryEntry(text)))
+    rounds = [await remember() for _ in range(ROUNDS)]
+    bench.row("Store one memory", 1, median(rounds), "mem0", their_adds, 2)
 
 
 def used_by_redis(bench):
@@ -131,12 +141,12 @@ async def large(bench, store):
 
     rounds = [
         await measure(lambda _, n: memory.search(corpus.query(n)), 1, bench.seconds)
-        for _ in range(3)
+        for _ in range(ROUNDS)
     ]
     vectors, query = corpus.vectors[:LARGE], corpus.vectors[-1]
     scans = timeit.repeat(lambda: vectors @ query, number=1, repeat=100)
     peer = "a bare float32 numpy scan"
-    bench.row("Search 100,000 memories", 1, median(rounds), peer, Timing.of(scans, sum(scans)), 1)
+    bench.row("Search 100,000 memories", 1, median(rounds), peer, in_a_row(scans), 1)
 
     async def write_and_search(_, step):
         await memory.remember(

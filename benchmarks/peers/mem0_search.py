@@ -1,15 +1,19 @@
-"""Prints, as JSON, how fast mem0 adds and searches on its local Qdrant: FOLDER.
+"""Times mem0 on its local Qdrant: FOLDER.
 
-FOLDER has texts.json and vectors.npy, which stand in for the embedding model.
+FOLDER has texts.json and vectors.npy, which stand in for the embedding model. It prints the adds a
+second, and then for each line of input the seconds of each of a round of searches, as JSON.
 """
 
 import json
 import os
 import sys
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+
+ROUND = 30
 
 
 def main(folder):
@@ -34,15 +38,17 @@ def main(folder):
 
     started = time.perf_counter()
     memory.add([{"role": "user", "content": text} for text in entries], user_id="7", infer=False)
-    adding = time.perf_counter() - started
-    searches = []
-    for query in queries[:100]:
+    print(len(entries) / (time.perf_counter() - started), flush=True)
+
+    def search(query):
         started = time.perf_counter()
-        found = memory.search(query, filters={"user_id": "7"}, top_k=10)
-        searches.append(time.perf_counter() - started)
-        assert found["results"]
+        assert memory.search(query, filters={"user_id": "7"}, top_k=10)["results"]
+        return time.perf_counter() - started
+
+    unasked = cycle(queries)
+    for _ in sys.stdin:
+        print(json.dumps([search(query) for query in islice(unasked, ROUND)]), flush=True)
     memory.vector_store.client.close()
-    print(json.dumps({"adds": len(entries) / adding, "searches": searches}))
 
 
 if __name__ == "__main__":
