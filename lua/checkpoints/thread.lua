@@ -37,14 +37,8 @@ function thread.keep(record, user, ttl, epoch)
   local named = not record.user and user ~= ""
   if epoch then redis.call("HSET", record.key, "epoch", epoch) end
   if named then redis.call("HSET", record.key, "user", user) end
-  if expires then
-    redis.call("HSET", record.key, "expires", expires)
-    redis.call("PEXPIREAT", record.key, expires)
-    redis.call("PEXPIREAT", record.list, expires)
-  elseif record.expires then
-    redis.call("HDEL", record.key, "expires")
-    redis.call("PERSIST", record.key)
-    redis.call("PERSIST", record.list)
+  if expires or record.expires then
+    require("lib/expiry").set(record.key, record.list, expires, record.expires)
   end
   if named or (record.user and (expires or record.expires)) then
     local index, owner = require("lib/index"), record.user or user

@@ -2,14 +2,18 @@
 --   agent  user  user_type  metadata     `user_type` is "int" if the user's id was an integer
 --   created  updated                     microseconds
 --   count                                the length of the history, which shows if that was evicted
---   largest                              the size of its largest message, if over LARGE
+--   largest                              a size that no message is over, for lib/page
 --   revision  epoch                      tokens: new at each write, and when messages are removed
 --   listed                               its score in `agent:<agent>` and `user:<user>`
 --   expires  token  token_expires  token_once    milliseconds; the resume token's digest
 --   summary  summary_count               a summary, and how many leading messages it covers
 local base = require("lib/base")
-local PRUNE, LARGE = 3, 125000
-local session = {}
+local PRUNE = 3
+local LEAST_LARGEST = 16000 -- which has lib/page read 250 messages at once
+local session = {
+  open = false, unlist = false, list = false, adopt = false, cut = false, drop_token = false,
+  expire = false, append = false, delete = false,
+}
 
 local function indexes(record)
   local user = record.user and record.user ~= "" and base.key("user", record.user) or nil
@@ -21,7 +25,7 @@ end
 function session.open(id, rewrite)
   local key, history = base.key("session", id), base.key("history", id)
   local f = base.read("HMGET", key,
-    "agent", "user", "count", "revision", "epoch", "expires", "token", "token_expires")
+    "agent", "user", "count", "revision", "epoch", "expires", "token", "token_expires", "largest")
   local count = f[1] and tonumber(f[3]) or 0
   if f[1] and not rewrite and base.read("LLEN", history) ~= count then
     base.refuse("DAMAGED", history)
@@ -29,6 +33,7 @@ function session.open(id, rewrite)
   return {
     id = id, key = key, history = history, agent = f[1], user = f[2], count = count,
     revision = f[4], epoch = f[5], expires = f[6], token = f[7], token_expires = tonumber(f[8]),
+    largest = tonumber(f[9]),
   }
 end
 
@@ -92,15 +97,7 @@ end
 
 -- Make all keys of a session expire together, at `expires`, or never if that is nil.
 function session.expire(record, expires)
-  if expires then
-    redis.call("HSET", record.key, "expires", expires)
-    redis.call("PEXPIREAT", record.key, expires)
-    redis.call("PEXPIREAT", record.history, expires)
-  elseif record.expires then
-    redis.call("HDEL", record.key, "expires")
-    redis.call("PERSIST", record.key)
-    redis.call("PERSIST", record.history)
-  end
+  require("lib/expiry").set(record.key, record.history, expires, record.expires)
   if record.token then
     local ends = math.min(record.token_expires, expires or math.huge)
     redis.call("PEXPIREAT", base.key("token", record.token), ends)
@@ -118,11 +115,12 @@ end
 
 -- End a write by adding messages[first..]. `ttl` is in milliseconds, 0 for none.
 function session.append(record, messages, first, ttl, token)
-  local largest = LARGE
-  for i = first, #messages do largest = math.max(largest, #messages[i]) end
-  if largest > LARGE and largest > (tonumber(redis.call("HGET", record.key, "largest")) or 0) then
-    redis.call("HSET", record.key, "largest", largest)
+  local known = record.count > 0 and record.largest or 0
+  local largest = LEAST_LARGEST
+  for i = first, #messages do
+    if #messages[i] > largest then largest = #messages[i] end
   end
+  if largest > known then redis.call("HSET", record.key, "largest", largest) end
   -- A turn has kept it past its expiry, but not its indexes.
   if record.expires and not record.made and tonumber(record.expires) <= base.millis() then
     session.list(record, redis.call("HGET", record.key, "listed"))

@@ -2,8 +2,8 @@
 -- One step through the sessions of an agent or a user, newest first.
 -- ARGV: "agent" or "user", its id, how many entries to look at, then the score and id of the last
 -- entry seen, if any.
--- Returns whether the end was reached, the score and id of the last entry looked at, then the score
--- and id of each live session.
+-- Returns nil if there is no further entry. Else: whether the end was reached, the score and id of
+-- the last entry looked at, then the score and id of each live session.
 local base = require("lib/base")
 local field, owner, most, score, after = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
 local key = base.key(field, owner)
@@ -32,8 +32,8 @@ if score then
 end
 
 local entries = base.read("ZRANGE", key, rank, rank + most - 1, "REV", "WITHSCORES")
-local ended = #entries < 2 * most and 1 or 0
-local found = { ended, entries[#entries] or "", entries[#entries - 1] or "" }
+if #entries == 0 then return nil end
+local found = { #entries < 2 * most and 1 or 0, entries[#entries], entries[#entries - 1] }
 for i = 1, #entries, 2 do
   if base.read("HGET", base.key("session", entries[i]), field) == owner then
     found[#found + 1] = entries[i + 1]

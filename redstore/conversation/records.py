@@ -12,7 +12,6 @@ from redstore.sessions.session import load_session
 from redstore.wire import Script, Wire
 
 _SET_SUMMARY = Script("conversation/set_summary")
-_PAST_THE_END = 2**32
 
 
 @dataclass(slots=True)
@@ -48,18 +47,16 @@ class Records:
             start = -2 * strategy.k if isinstance(strategy, Window) else 0
             stretch = await read_history(self._wire, id, start)
             return View(stretch.start, stretch.messages) if stretch else View()
-        start = _PAST_THE_END  # The first read only finds out where the summary ends.
-        while stretch := await read_history(self._wire, id, start, fields=True):
-            summary, start = self._summary(id, stretch)
-            if start >= min(stretch.start, int(stretch.fields[b"count"])):
-                rest = stretch.messages[max(start - stretch.start, 0) :]
-                return View(start, rest, summary, stretch.fields[b"epoch"])
-        return View()
+        stretch = await read_history(self._wire, id, "summary", fields=True)
+        if stretch is None:
+            return View()
+        summary, _ = self._summary(id, stretch)
+        return View(stretch.start, stretch.messages, summary, stretch.fields[b"epoch"])
 
     def _summary(self, id: bytes, stretch: Stretch) -> tuple[str, int]:
         fields = stretch.fields
         try:
-            if b"summary" not in fields:
+            if b"summary" not in fields and b"summary_count" not in fields:
                 return "", 0
             if 0 < (count := int(fields[b"summary_count"])) <= int(fields[b"count"]):
                 return fields[b"summary"].decode(), count

@@ -1,7 +1,7 @@
 """Reads a stretch of history page by page, as it was at one moment."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from redstore import codec
 from redstore.errors import ConflictError
@@ -24,24 +24,25 @@ class Stretch:
 
 
 async def read_history(
-    wire: Wire, id: bytes, start: int, *, fields: bool = False
+    wire: Wire, id: bytes, start: int | Literal["summary"], *, fields: bool = False
 ) -> Stretch | None:
-    """Read from `start` (negative counts from the end), and the session's hash if asked."""
+    """Read from `start`, and the session's hash if asked.
+
+    A negative `start` counts from the end, and "summary" is the first message that none covers.
+    """
     for _ in range(_ATTEMPTS):
         reply: Any = await wire.run(_READ, id, start, b"-1", b"1" if fields else b"0")
         if reply is None:
             return None
-        epoch, end, first, count, packed, flat = reply
-        pages = [packed]
+        epoch, end, first, items, flat = reply
         # Appends leave what we read alone; whatever removes messages starts a new epoch.
-        while first + count < end:
-            reply = await wire.run(_READ, id, first + count, end, b"0")
+        while first + len(items) < end:
+            reply = await wire.run(_READ, id, first + len(items), end, b"0")
             if reply is None or reply[0] != epoch:
                 break
-            count += reply[3]
-            pages.append(reply[4])
+            items += reply[3]
         else:
-            packed = b"".join(pages)
-            messages = unpack(packed, count, wire.layout.record(b"history", id))
+            packed = b"".join(items)
+            messages = unpack(packed, len(items), wire.layout.record(b"history", id))
             return Stretch(first, messages, packed, codec.pairs(flat) if flat else {})
     raise ConflictError(f"Session {show(id)} kept being rewritten while it was read. Try again.")

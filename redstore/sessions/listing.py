@@ -1,13 +1,11 @@
 """Lists the sessions of an agent or a user, newest first, across partitions."""
 
-import asyncio
 from base64 import b64decode, urlsafe_b64encode
-from heapq import merge
-from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from redstore.errors import InvalidValueError
 from redstore.sessions.session import Session
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 # A session's score in an index, and its id.
@@ -15,6 +13,7 @@ Place: TypeAlias = tuple[float, bytes]
 
 _LIST = Script("sessions/list")
 _STEP = 1000
+_SPARE = 5
 
 
 class SessionPage(NamedTuple):
@@ -42,18 +41,22 @@ async def list_places(
     wire: Wire, field: bytes, owner: bytes, most: int | None = None, after: Place | None = None
 ) -> list[Place]:
     """The places of the owner's sessions that follow `after`: all, or the first `most`."""
-
-    async def from_partition(partition: int) -> list[Place]:
-        places: list[Place] = []
-        last = after or ()
-        step = min(most or _STEP, _STEP)
-        while most is None or len(places) < most:
-            ended, score, id, *live = await wire.run_in(partition, _LIST, field, owner, step, *last)
-            places += zip(map(float, live[::2]), live[1::2], strict=True)
-            if ended:
-                break
-            last, step = (score, id), min(step * 2, _STEP)
-        return places
-
-    found = await asyncio.gather(*map(from_partition, range(wire.layout.partitions)))
-    return list(islice(merge(*found, reverse=True), most))
+    partitions = wire.layout.partitions
+    # Ids spread evenly, so twice its share and a few more is nearly always all that one must give.
+    step = _STEP if most is None else min(most, 2 * most // partitions + _SPARE, _STEP)
+    unfinished: dict[int, Place | tuple[()]] = dict.fromkeys(range(partitions), after or ())
+    places: list[Place] = []
+    while unfinished:
+        asked = [wire.run_in(p, _LIST, field, owner, step, *last) for p, last in unfinished.items()]
+        reached: dict[int, Place] = {}
+        for partition, reply in zip(unfinished, await replies(asked), strict=True):
+            if reply:
+                ended, score, id, *live = reply
+                places += zip(map(float, live[::2]), live[1::2], strict=True)
+                if not ended:
+                    reached[partition] = float(score), id
+        if most is not None and len(places) >= most:
+            places = sorted(places, reverse=True)[:most]
+            reached = {p: last for p, last in reached.items() if last > places[-1]}
+        unfinished, step = {**reached}, min(2 * step, _STEP)
+    return sorted(places, reverse=True)

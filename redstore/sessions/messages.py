@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 import msgpack
@@ -14,6 +16,8 @@ from redstore.errors import InvalidValueError
 
 _NONE = type(None)
 _REQUIRED = 4
+_CREATED_AT = itemgetter(3)
+_NO_EXTRAS: list[Any] = [None, None, [], {}]
 
 
 def random_id() -> str:
@@ -53,49 +57,59 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "tool_calls": (list, tuple, _NONE),
     "metadata": (dict, _NONE),
 }
+_NESTED = (1, "A message's content"), (6, "A message's `tool_calls`"), (7, "A message's metadata")
 
 
-def pack(message: Message) -> bytes:
-    """Check a message and return its stored form."""
+def _row(message: Message) -> list[Any]:
+    """A message's fields, checked and in built-in types."""
     if not isinstance(message, Message):
         raise InvalidValueError(f"Expected a redstore.Message, not {type(message).__name__}.")
     row: list[Any] = [message.role, message.content, message.id, message.created_at]
     extras = [message.name, message.tool_call_id, message.tool_calls, message.metadata]
-    if extras != [None, None, [], {}]:
+    if extras != _NO_EXTRAS:
         row += extras
+    elif type(row[0]) is type(row[1]) is type(row[2]) is str and type(row[3]) is datetime:
+        return row
     if not all(map(isinstance, row, _TYPES.values())):
         name = next(n for n, types in _TYPES.items() if not isinstance(getattr(message, n), types))
         found = type(getattr(message, name)).__name__
         raise InvalidValueError(f"A message's `{name}` cannot be {found}.")
-    if type(row[1]) is not str:
-        row[1] = codec.plain(row[1], "A message's content", binary=True)
-    if len(row) > _REQUIRED:
-        row[6] = codec.plain(row[6], "A message's `tool_calls`", binary=True)
-        row[7] = codec.plain(row[7], "A message's metadata", binary=True)
-    try:
-        packed: bytes = msgpack.Packer(datetime=True, buf_size=512).pack(row)
-    except (ValueError, OverflowError):
-        raise InvalidValueError(
-            "A message must have an aware `created_at`, integers within 64 bits and valid text."
-        ) from None
-    return codec.sized(packed, "A message")
+    for place, name in _NESTED if len(row) > _REQUIRED else _NESTED[:1]:
+        if row[place] and type(row[place]) is not str:
+            row[place] = codec.plain(row[place], name, binary=True)
+    return row
 
 
 def pack_all(messages: Iterable[Message]) -> list[bytes]:
     """Check messages and return their stored forms."""
     if not hasattr(messages, "__iter__"):
         raise InvalidValueError(f"Expected a list of messages, not {type(messages).__name__}.")
-    return [pack(message) for message in messages]
+    packer, packed = msgpack.Packer(datetime=True, buf_size=1024), []
+    for message in messages:
+        row = _row(message)
+        try:
+            stored = packer.pack(row)
+        except (ValueError, OverflowError):
+            raise InvalidValueError(
+                "A message must have an aware `created_at`, integers within 64 bits and valid text."
+            ) from None
+        packed.append(codec.sized(stored, "A message"))
+    return packed
+
+
+def pack(message: Message) -> bytes:
+    """Check a message and return its stored form."""
+    return pack_all([message])[0]
 
 
 def unpack(joined: bytes, count: int, key: bytes) -> list[Message]:
     """Read `count` stored messages that were joined end to end, from the list `key`."""
     try:
         rows = msgpack.unpackb(b"\xdd" + count.to_bytes(4) + joined, timestamp=3)
-        messages = [Message(*row) for row in rows if type(row) is list and type(row[3]) is datetime]
-        if len(messages) == count:
-            return messages
-    except (ValueError, TypeError, IndexError, OverflowError):
+        # Only a list of at least the required fields has a time in this place.
+        if {datetime}.issuperset(map(type, map(_CREATED_AT, rows))):
+            return list(starmap(Message, rows))
+    except (ValueError, TypeError, LookupError, OverflowError):
         pass
     raise codec.corrupt(key, "holds an item that is not a message")
 

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from redstore import codec
 from redstore.keys import Id, encode_id, user_of
+from redstore.sessions.history import Stretch
 from redstore.sessions.messages import Message, now, random_id
 
 
-@dataclass(frozen=True, slots=True)
-class Stored:
+class Stored(NamedTuple):
     """What Redis held when a session was loaded or saved, so that a save sends only the rest."""
 
     id: bytes
@@ -54,22 +54,28 @@ def dump_user(user_id: Id | None) -> tuple[bytes, bytes]:
     return encode_id(user_id, "user_id"), b"int" if isinstance(user_id, int) else b"str"
 
 
-def load_session(id: bytes, stored: dict[bytes, bytes], key: bytes) -> Session:
-    """The session in the hash `key`, as if none of its messages had been loaded."""
+def _load_user(id: bytes, kind: bytes) -> Id:
+    return int(id) if kind == b"int" else id.decode()
+
+
+def load_session(
+    id: bytes, stored: dict[bytes, bytes], key: bytes, history: Stretch | None = None
+) -> Session:
+    """The session in the hash `key`, with its whole `history` or with none of it."""
     metadata = stored.get(b"metadata", b"{}")
     try:
-        user = stored.get(b"user")
+        user, count = stored.get(b"user"), int(stored[b"count"])
         session = Session(
             id=id.decode(),
             agent_id=stored[b"agent"].decode(),
-            user_id=(int(user) if stored[b"user_type"] == b"int" else user.decode())
-            if user
-            else None,
+            user_id=_load_user(user, stored[b"user_type"]) if user else None,
+            messages=history.messages if history else [],
             metadata={**codec.load_json(metadata, key)},
             created_at=codec.load_time(stored[b"created"]),
             updated_at=codec.load_time(stored[b"updated"]),
         )
-        session._stored = Stored(id, stored[b"revision"], metadata, b"", int(stored[b"count"]))
+        packed, unloaded = (history.packed, 0) if history else (b"", count)
+        session._stored = Stored(id, stored[b"revision"], metadata, packed, unloaded)
     except (KeyError, ValueError, TypeError, OverflowError):
         raise codec.corrupt(key, "lacks a field, or has one that cannot be read") from None
     return session

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import timedelta
 from hashlib import sha1
 from typing import Any
@@ -16,6 +15,7 @@ from redstore.sessions.history import read_history
 from redstore.sessions.listing import SessionPage, dump_cursor, list_places, load_cursor
 from redstore.sessions.messages import Message, pack_all, without_orphans
 from redstore.sessions.session import Session, Stored, dump_user, load_session
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 _SAVE = Script("sessions/save")
@@ -88,10 +88,7 @@ class Sessions:
         stretch = await read_history(self._wire, id, 0, fields=True)
         if stretch is None:
             return None
-        session = load_session(id, stretch.fields, self._layout.record(b"session", id))
-        assert session._stored
-        session.messages = stretch.messages
-        session._stored = replace(session._stored, messages=stretch.packed, unloaded=0)
+        session = load_session(id, stretch.fields, self._layout.record(b"session", id), stretch)
         return session, stretch.fields
 
     async def session_exists(self, id: Key) -> bool:
@@ -121,7 +118,7 @@ class Sessions:
         """
         agent = b"" if create_for is None else encode_id(create_for, "create_for")
         name = encode_id(id)
-        user = dump_user(user_of(id) if user_id is None else user_id)
+        user = dump_user(user_of(id) if user_id is None and b":" in name else user_id)
         await self._wire.run(_APPEND, name, self._ttl, agent, *user, *pack_all(messages))
 
     async def load_messages(self, id: Key, *, last: int | None = None) -> list[Message]:
@@ -182,7 +179,7 @@ class Sessions:
             self._wire, field, owner, limits.count(limit, "limit") + 1, after
         )
         ids = [id for _, id in places[:limit]]
-        hashes = await asyncio.gather(*[self._read_hash(id, "HGETALL") for id in ids])
+        hashes = await replies([self._read_hash(id, "HGETALL") for id in ids])
         sessions = [
             load_session(id, stored, self._layout.record(b"session", id))
             for id, stored in zip(ids, map(codec.pairs, hashes), strict=True)
@@ -199,8 +196,8 @@ class Sessions:
         """
         agent = encode_id(agent_id, "agent_id")
         partitions = range(self._layout.partitions)
-        sizes = await asyncio.gather(
-            *[self._wire.read(p, "ZCARD", self._layout.key(p, b"agent", agent)) for p in partitions]
+        sizes = await replies(
+            [self._wire.read(p, "ZCARD", self._layout.key(p, b"agent", agent)) for p in partitions]
         )
         if atomic and max(sizes) > limits.ATOMIC_SESSIONS and await self._too_many(agent):
             raise TooLargeError(
