@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-from redstore import ConflictError, Key, Message, NotFoundError, Session, Store
+from redstore import ConflictError, Key, Message, NotFoundError, Store
 from redstore.adapters.openai_items import to_items, to_message
 from redstore.adapters.stores import async_store
+from redstore.adapters.uninterrupted import uninterrupted
 from redstore.errors import missing_extra
-from redstore.keys import Id, show
+from redstore.keys import Id, encode_id, show, user_of
 
 try:
     from agents import TResponseInputItem, get_current_trace
     from agents.memory import (
+        SessionABC,
         SessionSettings,
         coerce_session_settings,
         resolve_session_limit,
@@ -23,20 +25,8 @@ except ModuleNotFoundError as error:
 
 __all__ = ["RedstoreSession"]
 
-T = TypeVar("T")
 
-
-class _Uninterrupted(asyncio.Task[T]):
-    """A task that refuses a cancellation, so whoever awaits it is cancelled only once it is done.
-
-    The store's deadline ends it. The SDK's `await_session_mutation` does this at twice the cost.
-    """
-
-    def cancel(self, msg: object = None) -> bool:
-        return False
-
-
-class RedstoreSession:
+class RedstoreSession(SessionABC):
     """The SDK's `Session` protocol on `store.sessions`.
 
     The session belongs to `agent_id`, and to `user_id` or else the user whom its id names. As the
@@ -53,9 +43,8 @@ class RedstoreSession:
         session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
         self._sessions = async_store(store).sessions
-        named = Session(id=session_id, agent_id=agent_id, user_id=user_id)  # type: ignore[arg-type]
-        self.session_id = named.id
-        self.user_id = named.user_id
+        self.session_id = encode_id(session_id, "session_id").decode()
+        self.user_id = user_of(session_id) if user_id is None else user_id
         self.agent_id = agent_id
         self.session_settings: SessionSettings | None = coerce_session_settings(
             session_settings or SessionSettings()
@@ -68,6 +57,8 @@ class RedstoreSession:
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The last `limit` items, by default as many as the settings say, the oldest first."""
         limit = resolve_session_limit(limit, self.session_settings)
+        if window := getattr(self, "_take_history_window", lambda: None)():
+            window.limit = limit
         async with self._lock:
             last = limit and max(limit, 0)
             self._written_in = None  # Each run begins so, and several may share a trace.
@@ -77,7 +68,7 @@ class RedstoreSession:
         """Add items at the end: all of them, or none."""
         if messages := [to_message(item) for item in items]:
             async with self._lock:
-                await _Uninterrupted(self._append(messages))
+                await uninterrupted(self._append(messages))
 
     async def _append(self, messages: list[Message]) -> None:
         """Only a run's first write creates the session, or it would bring erased text back."""
@@ -97,16 +88,19 @@ class RedstoreSession:
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item and return it, or None if there is none."""
         async with self._lock:
-            message = await _Uninterrupted(self._sessions.pop_message(self.session_id))
+            message = await uninterrupted(self._sessions.pop_message(self.session_id))
         return to_items([message])[0] if message else None
 
     async def clear_session(self) -> None:
         """Remove all items."""
         async with self._lock:
-            await _Uninterrupted(self._sessions.clear_messages(self.session_id))
+            await uninterrupted(self._sessions.clear_messages(self.session_id))
 
-    # The SDK's wrappers look for the hooks below. Without them, a crash during compaction would
-    # leave an empty history, and an EncryptedSession with the wrong key would pop all of it.
+    # The SDK's wrappers look for the hooks below. Without them, a limit under a compacting session
+    # would send the model a result without its call, a crash during compaction would leave an empty
+    # history, and an EncryptedSession with the wrong key would pop all of it.
+
+    _windowed_get_items = get_items
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
         if type(self) is not RedstoreSession:  # A subclass may change what it stores.
@@ -132,6 +126,6 @@ class RedstoreSession:
                 item: TResponseInputItem = to_items([session.messages.pop()])[0]
                 validate(item)
                 with suppress(ConflictError):
-                    await _Uninterrupted(self._sessions.save_session(session))
+                    await uninterrupted(self._sessions.save_session(session))
                     return item
         return None

@@ -9,6 +9,8 @@ import json
 import re
 from typing import Any
 
+from pydantic_core import from_json
+
 from redstore import CorruptDataError, InvalidValueError, Message
 
 _REST, _PLACE = "openai_item", "text_in"
@@ -42,27 +44,33 @@ def to_message(item: Any) -> Message:
             item = {**item, "content": [{**first, "text": ""}, *others]}
     try:
         return Message(str(role), text, metadata={_REST: _dump(item), _PLACE: place})
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise InvalidValueError(f"A session's item is not JSON: {error}.") from None
+
+
+def _load(text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:  # The faster reader refuses lone surrogates and deep nesting.
+        return json.loads(text)
 
 
 def to_items(messages: list[Message]) -> list[Any]:
     """The items that these messages stand for. Other code's messages give their role and text."""
     items = []
     try:
-        rests = [each.metadata[_REST] for each in messages if _REST in (each.metadata or ())]
-        parsed = iter(json.loads(f"[{','.join(rests)}]"))
         for message in messages:
-            if _REST not in (message.metadata or ()):
+            metadata = message.metadata
+            if not metadata or _REST not in metadata:
                 items.append({"role": message.role, "content": message.content})
                 continue
-            item, place = next(parsed), message.metadata[_PLACE]
+            item, place = _load(metadata[_REST]), metadata[_PLACE]
             if place == "part":
                 item["content"][0]["text"] = message.content
             elif place:
                 item[place] = message.content
             items.append(item)
-    except (ValueError, TypeError, LookupError, StopIteration):
+    except (ValueError, TypeError, LookupError):
         raise CorruptDataError(
             f"A message's `{_REST}` metadata was altered. Remove the message from its session."
         ) from None

@@ -1,11 +1,12 @@
 import asyncio
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 pytest.importorskip("agents")
 
 from agents import Agent, Runner, SQLiteSession, function_tool, trace
-from agents.memory import Session, SessionSettings
+from agents.memory import OpenAIResponsesCompactionSession, Session, SessionSettings
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from redstore import ConflictError, InvalidValueError, Message, StateKey, sync
@@ -68,7 +69,16 @@ async def runs(open_session):
     return [call.input for call in model.calls], await session.get_items(100)
 
 
-@pytest.mark.parametrize("scenario", [protocol_calls, runs])
+async def limit_under_a_wrapper(open_session):
+    inner, model = open_session("chat"), ScriptedModel([[assistant_message("4")]])
+    await inner.add_items([*ITEMS[4:6], said("and?")])
+    inner.session_settings = SessionSettings(limit=2)
+    session = OpenAIResponsesCompactionSession("chat", inner, client=Mock())
+    await Runner.run(Agent(name="waiter", model=model), "how much?", session=session)
+    return model.calls[0].input
+
+
+@pytest.mark.parametrize("scenario", [protocol_calls, runs, limit_under_a_wrapper])
 async def test_a_program_gets_what_it_gets_from_the_sdks_session(store, scenario):
     theirs = []
 
@@ -109,6 +119,19 @@ async def test_a_cancelled_write_is_finished_first(backend, store):
         assert len(await observer.get_items()) == left
 
 
+async def test_a_cancellation_outranks_the_error_of_its_write(store):
+    session = RedstoreSession("s", store)
+    with trace("one run"):
+        await session.add_items([said("a")])
+        await store.sessions.delete_session("s")
+        task = asyncio.create_task(session.add_items([said("b")]))
+    await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
+    assert not await store.sessions.session_exists("s")
+
+
 async def test_concurrent_writers_lose_nothing_and_each_item_is_popped_once(backend):
     sessions = [RedstoreSession("s", backend.open()) for _ in range(3)]
     await asyncio.gather(*[sessions[n % 3].add_items([said(str(n))]) for n in range(18)])
@@ -120,7 +143,9 @@ async def test_concurrent_writers_lose_nothing_and_each_item_is_popped_once(back
 
 async def test_one_bad_item_stores_none(store):
     session = RedstoreSession("s", store)
-    for bad in ({"output": {1}}, "text"):
+    circular = {}
+    circular["output"] = circular
+    for bad in ({"output": {1}}, "text", circular):
         with pytest.raises(InvalidValueError):
             await session.add_items([said("fine"), bad])
     assert await session.get_items() == []
@@ -147,10 +172,6 @@ async def test_a_wrong_key_pops_nothing_from_an_encrypted_session(store):
 
 
 async def test_compaction_replaces_the_history_in_one_write(store, monkeypatch):
-    from unittest.mock import AsyncMock, Mock
-
-    from agents.memory import OpenAIResponsesCompactionSession
-
     session = RedstoreSession("s", store)
     await session.add_items([said("one"), said("two")])
     monkeypatch.setattr(session, "clear_session", None)
