@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from hashlib import sha1
 from itertools import compress
 from typing import Any, TypeAlias
@@ -86,32 +87,30 @@ async def erase_user(wire: Wire, user: bytes, *, dry_run: bool) -> dict[str, int
         for counts in (await holdings(wire, user)).values():
             totals.update({name.decode(): count for name, count in counts.items()})
         return dict(totals)
-    # A turn can carry text from a partition that is still to be erased into one that has been, so
-    # one round that finds nothing proves nothing. Past the last round, what arrives is new.
-    clean = 0
-    for _ in range(_MOST_ROUNDS):
-        partitions = await _partitions_of(wire, user)
-        found = await asyncio.gather(*[_erase_in(wire, each, user, totals) for each in partitions])
-        clean = 0 if any(found) else clean + 1
-        if clean == 2 or wire.layout.partitions == 1:
+    partitions: Iterable[int] = await _partitions_of(wire, user)
+    for _ in range(_MOST_ROUNDS):  # Past the last round, what arrives is new.
+        await asyncio.gather(*[_erase_in(wire, each, user, totals) for each in partitions])
+        # A turn can carry text from a partition that is still to be looked at into one that has
+        # been, so one look that finds nothing proves nothing.
+        if wire.layout.partitions == 1 or not (
+            await _partitions_of(wire, user) or await _partitions_of(wire, user)
+        ):
             break
+        # It is on the move, and could leave the partition where it was seen before we get there.
+        partitions = range(wire.layout.partitions)
     return dict(totals)
 
 
-async def _erase_in(wire: Wire, partition: int, user: bytes, totals: Counter[str]) -> bool:
-    """Returns whether there was anything."""
-    status, found = None, False
+async def _erase_in(wire: Wire, partition: int, user: bytes, totals: Counter[str]) -> None:
+    status = None
     while status != b"done":
         status, *counts = (await wire.run_in(partition, _ERASE, user)).split()
         totals.update({name.decode(): int(count) for name, count in codec.pairs(counts).items()})
-        found = found or bool(counts) or status == b"outbox"
         if status == b"outbox":
             key = wire.layout.key(partition, b"owned", user)
             scan = await wire.read(partition, "ZRANGE", key, 0, 999)
             for box in (each[len(b"outbox:") :] for each in scan if each.startswith(b"outbox:")):
-                intercepted = await _intercept(wire, partition, user, box)
-                totals["messages"] += intercepted
-    return found
+                totals.update(messages=await _intercept(wire, partition, user, box))
 
 
 async def _intercept(wire: Wire, partition: int, user: bytes, box: bytes) -> int:

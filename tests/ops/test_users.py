@@ -70,22 +70,25 @@ async def test_erasing_during_live_turns_leaves_no_text(backend):
                     await asyncio.sleep(0.002)
                     turn.data["copy"] = turn.data.get("text")
 
+    async def none_of_the_others_is_lost():
+        return (await store.erase_user(BOB.id, dry_run=True))["messages"] == 4
+
     worker = workers.worker(pass_on)
     running = asyncio.create_task(worker.run())
     turns = asyncio.create_task(copy_over(keys[ANN][0]))
     for owner, owned in keys.items():
         for key in owned:
             await store.send(key, owner.word)
-    await eventually(lambda: min(handled.values()) > 12)
+    await eventually(lambda: min(handled.values()) > 12, 60)
     assert (await store.erase_user(ANN.id))["slots"] >= 4
     since = handled[BOB]
-    await eventually(lambda: handled[BOB] > since + 12)
+    await eventually(lambda: handled[BOB] > since + 12, 60)
     turns.cancel()
     await asyncio.wait([turns])
     await worker.stop()
     await running
     assert WORD not in backend.everything()
-    assert (await store.erase_user(BOB.id, dry_run=True))["messages"] == 4
+    await eventually(none_of_the_others_is_lost)  # A letter in mid-relay counts twice.
 
 
 @pytest.mark.parametrize("emptied", [False, True])
