@@ -100,7 +100,7 @@ class _Audit:
             if is_torn and not (self._repair or record.misfit):
                 continue
             try:
-                record.view()
+                record.check()
             except CorruptDataError as error:
                 self._damaged.add(str(error))
                 continue

@@ -27,6 +27,7 @@ RECORDS = {
             "sessions",
             {"session": "hash", "history": "list"},
             views.session,
+            lazy="messages",
             settle=views.settle_session,
         ),
         Kind(
@@ -47,6 +48,7 @@ RECORDS = {
             "memories",
             {"memory": "hash", "memory-entries": "hash", "memory-rows": "hash"},
             memories.view,
+            lazy="entries",
             settle=memories.settle,
             core="memory-entries",
             derived={"memory-order": "zset", "memory-digests": "hash"},

@@ -1,4 +1,7 @@
-"""The lines of an export: a header, one record a line, and an end that counts them."""
+"""The lines of an export: a header, one record a line, and an end that counts them.
+
+A large record goes on over several lines, since a line takes many times its size to parse.
+"""
 
 import io
 import os
@@ -7,6 +10,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, BinaryIO, TypeVar
 
 from pydantic_core import from_json, to_json
@@ -22,11 +26,13 @@ from redstore.sessions.messages import Message, pack, unpack
 T = TypeVar("T")
 
 _UNREADABLE = (LookupError, ValueError, TypeError, AttributeError, CorruptDataError)
-_OWN = {"kind", "id", "user", "expires"}
+_OWN = {"kind", "id", "user", "expires", "more"}
 _EXTRAS = ("name", "tool_call_id", "tool_calls", "metadata")
 _SCORE = re.compile(rb"-?\d{1,20}(\.\d+)?(e[+-]?\d{1,2})?")
 _LAST_MILLISECOND = 2**53 // 1000
 _HEADER_CHARACTERS = 10_000
+_LINE_BYTES = 500_000
+_UNFINISHED = "should go on with the record before it, which has `more`"
 
 
 def dump_header(namespace: str) -> bytes:
@@ -101,18 +107,37 @@ def _load_part(name: str, type_: Type, content: Any) -> Any:
     return found
 
 
-def dump_record(record: Record) -> bytes:
-    line: dict[str, Any] = {"kind": record.kind.name, "id": record.id}
+def _pieces(record: Record) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Even shares of a record's parts, each with whether more follow."""
+    parts = record.parts
+    values = [part.values() if type(part) is dict else part for part in parts.values()]
+    size = sum([sum(map(len, each)) + 50 * len(each) for each in values])
+    count = min(size // _LINE_BYTES + 1, max(map(len, values)))
+    items = {
+        name: iter(part.items() if type(part) is dict else part) for name, part in parts.items()
+    }
+    for piece in range(1, count + 1):
+        shares = {
+            name: type(part)(islice(items[name], len(part) // count + 1))
+            for name, part in parts.items()
+        }
+        yield shares, piece < count
+
+
+def dump_record(record: Record) -> Iterator[bytes]:
+    start: dict[str, Any] = {"kind": record.kind.name, "id": record.id}
     if record.user:
-        line["user"] = record.user
+        start["user"] = record.user
     if record.expires:
-        line["expires"] = record.expires
+        start["expires"] = record.expires
     if record.kind.name == "slot":
         with suppress(ValueError):  # Only an edit by hand leaves bytes that are not text.
-            return to_json(line | record.parts) + b"\n"
-    for name, type_ in record.kind.parts.items():
-        line[name] = _dump_part(name, type_, record.parts[name])
-    return to_json(line) + b"\n"
+            yield to_json(start | record.parts) + b"\n"
+            return
+    for shares, more in _pieces(record):
+        line = start | {"more": True} if more else start
+        parts = {name: _dump_part(name, record.kind.parts[name], s) for name, s in shares.items()}
+        yield to_json(line | parts) + b"\n"
 
 
 def _field(line: dict[str, Any], name: str, type_: type[T], default: T | None = None) -> T:
@@ -123,7 +148,8 @@ def _field(line: dict[str, Any], name: str, type_: type[T], default: T | None = 
     return value
 
 
-def _load_record(line: dict[str, Any], *, check: bool) -> Record:
+def _load_record(line: dict[str, Any], begun: Record | None) -> Record:
+    """The record of a line, or the one that earlier lines have `begun`, with this line added."""
     kind = RECORDS.get(_field(line, "kind", str))
     if kind is None:
         raise _Fault(f"has a kind of record, {_quote(line['kind'])}, that this release lacks")
@@ -134,11 +160,16 @@ def _load_record(line: dict[str, Any], *, check: bool) -> Record:
             record.parts[name] = _load_part(name, type_, line[name])
         except _UNREADABLE:
             raise _Fault(f"lacks `{name}`, or has a value there that cannot be read") from None
-    if check:
-        if unknown := line.keys() - _OWN - kind.parts.keys():
-            raise _Fault(f"has a field, {_quote(min(unknown))}, that this release lacks")
-        _check(record)
-    return record
+    if unknown := line.keys() - _OWN - kind.parts.keys():
+        raise _Fault(f"has a field, {_quote(min(unknown))}, that this release lacks")
+    if begun is None:
+        return record
+    if (begun.kind, begun.id) != (kind, id):
+        raise _Fault(_UNFINISHED)
+    for name, share in record.parts.items():
+        whole = begun.parts[name]
+        (whole.update if type(whole) is dict else whole.extend)(share)
+    return begun
 
 
 def _check(record: Record) -> None:
@@ -150,7 +181,7 @@ def _check(record: Record) -> None:
         raise _Fault("names two different users")
     try:
         kind.bucket(record.id)
-        record.view()
+        record.check()
         sound = record.parts[kind.main] and 0 < len(record.id) <= 8 * ID_BYTES
     except _UNREADABLE:
         sound = False
@@ -192,7 +223,7 @@ class Reader:
         self._file.seek(self._start)
         text = io.TextIOWrapper(self._file, encoding="utf-8-sig", errors="surrogateescape")
         number = count = 0
-        header, end = True, None
+        header, end, record = True, None, None
         try:
             while raw := text.readline(_HEADER_CHARACTERS if header else -1):
                 number += 1
@@ -205,12 +236,19 @@ class Reader:
                     header = False
                     self._read_header(line)
                 elif "redstore" in line:
+                    if record:
+                        raise _Fault(_UNFINISHED)
                     end = _field(line, "records", int)
                     if end != count:
                         raise _Fault(f"counts {end:,} records, but {count:,} come before it")
                 else:
                     count += 1
-                    yield _load_record(line, check=check)
+                    record = _load_record(line, record)
+                    if not line.get("more"):
+                        if check:
+                            _check(record)
+                        yield record
+                        record = None
         except _Fault as fault:
             raise InvalidValueError(f"Line {number} {fault}.") from None
         finally:

@@ -32,12 +32,12 @@ def _state(raw: bytes) -> tuple[bytes, ...]:
 def view(record: Record) -> dict[str, Any]:
     head, entries = record.parts["memory"], record.parts["memory-entries"]
     embedder = head[b"embedder"].decode()
-    int(head[b"dimensions"]), int(head[b"arrivals"]), list(map(_state, entries.values()))
+    int(head[b"dimensions"]), int(head[b"arrivals"])
     if entries.keys() != record.parts["memory-rows"].keys():
         raise CorruptDataError(f"{show(record.key)} has lost vectors. Call its reindex().")
     user, scope = owners(record.id)
-    found = (records.load(id, raw, record.key) for id, raw in entries.items())
-    loaded = [each.entry for each in sorted(found, key=lambda each: each.moment)]
+    oldest_first = sorted(entries, key=lambda id: _state(entries[id])[2][1:])
+    loaded = (records.load(id, entries[id], record.key).entry for id in oldest_first)
     return {"user_id": user, "scope": scope, "embedder": embedder or None, "entries": loaded}
 
 

@@ -1,5 +1,6 @@
 """A record: the keys that one script writes together, as Redis holds them."""
 
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,8 @@ from redstore.keys import bucket_of
 from redstore.wire import Wire
 
 Type: TypeAlias = Literal["hash", "zset", "list", "string"]
+
+_discard = deque[Any](maxlen=0).extend
 
 
 def _shape(parts: dict[str, Type]) -> str:
@@ -25,6 +28,8 @@ class Kind:
     # The record in plain values. It raises on whatever the library could not read.
     view: Callable[["Record"], dict[str, Any]]
     bucket: Callable[[bytes], int] = bucket_of
+    # The name of a long list in the view, which is lazy so that a check need not hold all of it.
+    lazy: str = ""
     # Whether it is work: something that is gone once it is done.
     work: bool = False
     # Makes the pages of a large record fit together. False means that it must be read again.
@@ -75,11 +80,21 @@ class Record:
     def key(self) -> bytes:
         return b"%b%b:%b" % (self.prefix, self.kind.name.encode(), self.id)
 
-    def view(self) -> dict[str, Any]:
-        """The record in plain values. Raises CorruptDataError if it is damaged."""
+    def _view(self, read: Callable[[Any], object]) -> dict[str, Any]:
         if self.misfit:
             raise codec.corrupt(self.misfit, "has the wrong type")
         try:
-            return self.kind.view(self)
+            found = self.kind.view(self)
+            if lazy := self.kind.lazy:
+                found[lazy] = read(found[lazy])
         except (LookupError, ValueError, TypeError, OverflowError):
             raise codec.corrupt(self.key, "lacks a field, or has one that cannot be read") from None
+        return found
+
+    def view(self) -> dict[str, Any]:
+        """The record in plain values. Raises CorruptDataError if it is damaged."""
+        return self._view(list)
+
+    def check(self) -> None:
+        """Raise CorruptDataError if it is damaged."""
+        self._view(_discard)

@@ -67,8 +67,10 @@ def _rereadable(file: File) -> Iterator[BinaryIO]:
 
 async def export_file(wire: Wire, file: File, progress: Progress | None) -> dict[str, int]:
     counts: Counter[str] = Counter()
+    written = 0
 
     async def copy(partition: int, name: str, ids: list[bytes]) -> None:
+        nonlocal written
         if (partition, name) == scanning.STRAY:
             raise ConfigurationError(
                 f"{show(ids[0])} is no key that this release knows, so an export would lack it. "
@@ -76,8 +78,10 @@ async def export_file(wire: Wire, file: File, progress: Progress | None) -> dict
             )
         if kind := kinds.MAINS.get(name):
             async for record in read_records(wire, partition, kind, ids):
-                record.view()  # What is damaged would make the file unfit to import.
-                output.write(lines.dump_record(record))
+                record.check()  # What is damaged would make the file unfit to import.
+                for line in lines.dump_record(record):
+                    output.write(line)
+                    written += 1
                 counts[kind.plural] += 1
             if progress:
                 progress("Exporting", counts.total(), None)
@@ -85,7 +89,7 @@ async def export_file(wire: Wire, file: File, progress: Progress | None) -> dict
     with _creating(file) as output:
         output.write(lines.dump_header(wire.layout.namespace))
         await scanning.visit(wire, copy)
-        output.write(lines.dump_end(counts.total()))
+        output.write(lines.dump_end(written))
     return {kind.plural: counts[kind.plural] for kind in kinds.RECORDS.values()}
 
 
@@ -94,20 +98,24 @@ def _in_order(counts: Counter[str]) -> Counter[str]:
     return Counter({name: counts[name] for name in names if counts[name]})
 
 
+async def _check(reader: lines.Reader, progress: Progress | None) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for done, record in enumerate(reader.records(check=True), 1):
+        found[record.kind.plural] += 1
+        if done % _STEP == 0:
+            await asyncio.sleep(0)
+            if progress:
+                progress("Checking", done, None)
+    return found
+
+
 async def import_file(
     wire: Wire, file: File, *, overwrite: bool, dry_run: bool, progress: Progress | None
 ) -> Imported:
     with _rereadable(file) as source:
         reader = lines.Reader(source)
-        total = 0
-        found: Counter[str] = Counter()
         try:
-            for total, record in enumerate(reader.records(check=True), 1):
-                found[record.kind.plural] += 1
-                if total % _STEP == 0:
-                    await asyncio.sleep(0)
-                    if progress:
-                        progress("Checking", total, None)
+            found = await _check(reader, progress)
         except InvalidValueError as error:
             raise InvalidValueError(f"{error} Nothing was imported.") from None
         if dry_run:
@@ -117,7 +125,7 @@ async def import_file(
             for done, record in enumerate(reader.records(check=False), 1):
                 await writer.add(record)
                 if progress and done % _STEP == 0:
-                    progress("Importing", done, total)
+                    progress("Importing", done, found.total())
             await writer.finish()
         finally:
             writer.cancel()

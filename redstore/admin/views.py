@@ -1,5 +1,6 @@
 """Each kind of record in plain values, for people. Reading one this way also checks it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -13,13 +14,14 @@ from redstore.admin.record import Record
 from redstore.checkpoints.items import listed_id
 from redstore.errors import CorruptDataError
 from redstore.keys import show
-from redstore.sessions.messages import unpack
+from redstore.sessions.messages import Message, unpack
 from redstore.sessions.session import load_session
 from redstore.slots import fields
 from redstore.wire import Wire
 
 # How far ahead of its moment an interrupt is placed. See lua/lib/mailbox.lua.
 _AHEAD = 2**52
+_STEP = 500
 
 
 def moment(millis: bytes | int | None) -> datetime | None:
@@ -55,8 +57,14 @@ def session(record: Record) -> dict[str, Any]:
         "updated_at": loaded.updated_at,
         "expires_at": moment(stored.get(b"expires") or record.expires),
         "resume_token_expires_at": moment(b"token" in stored and stored[b"token_expires"]),
-        "messages": unpack(b"".join(history), len(history), record.key),
+        "messages": _messages(history, record.key),
     }
+
+
+def _messages(history: list[bytes], key: bytes) -> Iterator[Message]:
+    for start in range(0, len(history), _STEP):
+        some = history[start : start + _STEP]
+        yield from unpack(b"".join(some), len(some), key)
 
 
 async def settle_session(_: Wire, record: Record) -> bool:

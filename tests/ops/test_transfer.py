@@ -220,6 +220,29 @@ async def test_a_faulty_file_names_its_line_and_writes_nothing(lines, target, fa
 
 
 @one_server
+async def test_a_large_record_takes_several_short_lines_and_needs_them_all(store, target):
+    history = [Message("user", f"{n} {'tea ' * 250}") for n in range(2000)]
+    await store.sessions.append_messages("chat", history, create_for="shop")
+    await store.slots.set_state("chat", "a")
+    file, copy = io.BytesIO(), target.open()
+    await store.admin.export_file(file)
+    header, *records, end = file.getvalue().splitlines(keepends=True)
+    *session, slot = sorted(records, key=lambda line: json.loads(line)["kind"])
+    assert max(map(len, session)) < 1_000_000
+    for fault, lines in {
+        "should go on with the record before": [session[0], slot, *session[1:]],
+        "has a damaged `session`": [*session[:-2], session[-1], slot],
+        "which has `more`": [slot, *session[:-1]],
+    }.items():
+        with pytest.raises(InvalidValueError, match=fault):
+            await copy.admin.import_file(io.BytesIO(b"".join([header, *lines, end])))
+    assert target.everything() == b""
+    file.seek(0)
+    assert (await copy.admin.import_file(file)).written == {"slots": 1, "sessions": 1}
+    assert await copy.sessions.load_messages("chat") == history
+
+
+@one_server
 @pytest.mark.parametrize(
     ("command", "error"),
     [
