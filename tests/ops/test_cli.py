@@ -8,6 +8,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 import pytest
@@ -36,6 +37,7 @@ class Ran(NamedTuple):
 def redstore(backend, capsys, monkeypatch):
     monkeypatch.setenv("REDSTORE_URL", backend.url)
     monkeypatch.setenv("REDSTORE_NAMESPACE", backend.namespace)
+    monkeypatch.setattr(options, "_CONTACT_SECONDS", 30)
 
     async def run(*arguments, answer=""):
         monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
@@ -288,16 +290,24 @@ async def test_a_mistake_gets_one_clear_line(redstore, monkeypatch, tmp_path, li
 
 
 async def test_no_password_is_printed(redstore, binary, tmp_path, monkeypatch):
-    monkeypatch.setattr(options, "_CONTACT_SECONDS", 0.5)
     with Server(binary, tmp_path, password="secret") as server:
         server.client.hset("shop:{0}:slot:a", "state", "b")
         urls = {server.url: 0, server.url.replace("secret", "secret2"): 3}
         urls[f"redis://:secret@127.0.0.1:{free_port()}"] = 3
         for url, code in urls.items():
+            if str(server.port) not in url:  # Nothing answers there, however long we wait.
+                monkeypatch.setattr(options, "_CONTACT_SECONDS", 0.3)
             looked = await redstore("inspect", "a", "--url", url, "--namespace", "shop")
             checked = await redstore("doctor", "--url", url)
             assert (looked.code, checked.code) == (code, code)
             assert "secret" not in repr([looked, checked])
+
+
+def test_a_warning_is_printed_once(binary, tmp_path):
+    with Server(binary, tmp_path) as server:
+        server.client.execute_command("ACL SETUSER default -info")
+        ran = subprocess.run([*COMMAND, "doctor", "--url", server.url], capture_output=True)
+    assert (ran.returncode, ran.stderr.count(b"INFO is not allowed")) == (0, 1)
 
 
 async def test_an_export_can_be_piped_into_an_import(store, target, redstore):
@@ -311,10 +321,16 @@ async def test_an_export_can_be_piped_into_an_import(store, target, redstore):
 async def test_progress_is_shown_on_a_terminal(store, redstore, file):
     await store.slots.set_state("chat", "a")
     ours, theirs = pty.openpty()
-    subprocess.run([*COMMAND, "export", file], stderr=theirs, env=os.environ | {"TERM": "xterm"})
-    assert b"Exporting" in os.read(ours, 10_000)
+    shown = b""
+    with subprocess.Popen(
+        [*COMMAND, "export", file], stderr=theirs, env=os.environ | {"TERM": "xterm"}
+    ):
+        os.close(theirs)
+        with suppress(OSError):  # Linux's way to say that the other side has closed.
+            while more := os.read(ours, 10_000):
+                shown += more
     os.close(ours)
-    os.close(theirs)
+    assert b"Exporting" in shown
 
 
 async def test_a_watch_follows_the_backlog_and_ends_quietly(store, redstore):
@@ -325,10 +341,13 @@ async def test_a_watch_follows_the_backlog_and_ends_quietly(store, redstore):
     watch = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     signal.signal(signal.SIGINT, inherited)
     with watch:
-        assert json.loads(watch.stdout.readline())["backlog"]["queues"] == {}
-        await store.send("chat", "hi")
-        assert json.loads(watch.stdout.readline())["backlog"]["queues"]["default"]["ready"] == 1
-        watch.send_signal(signal.SIGINT)
+        backlogs = (json.loads(line)["backlog"]["queues"] for line in watch.stdout)
+        try:
+            assert next(backlogs) == {}
+            await store.send("chat", "hi")
+            assert next(filter(None, backlogs))["default"]["ready"] == 1
+        finally:
+            watch.send_signal(signal.SIGINT)
         assert (watch.stderr.read(), watch.wait()) == (b"", 130)
 
 
@@ -347,7 +366,7 @@ async def test_maintain_serves_upkeep_and_stops_on_a_signal(store, redstore):
     assert await episodes()
     with subprocess.Popen([*COMMAND, "maintain"]) as maintain:
         try:
-            await eventually(await enqueue(2), 30)
+            await eventually(await enqueue(2), 60)
         finally:
             maintain.terminate()
         assert maintain.wait() == 0

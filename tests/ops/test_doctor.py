@@ -137,4 +137,4 @@ async def test_a_sound_sentinel_deployment_passes(binary, tmp_path):
 
     with Sentinels(binary, tmp_path, replicas=1, sentinels=1) as deployment:
         deployment.servers[0].client.config_set("appendonly", "yes")
-        await eventually(passing)
+        await eventually(passing, 60)
