@@ -88,7 +88,7 @@ class _Selector(_Poll):
         self.waking: list[LockType] = []
         self._posted: deque[Callable[[], object]] = deque()
         self._polled = 0.0
-        self._asleep = False
+        self._asleep = self._ringing = False
         self._ear, self._bell = socket.socketpair()
         self._rung = self.register(self._ear, EVENT_READ), EVENT_READ
 
@@ -100,15 +100,17 @@ class _Selector(_Poll):
     def select(self, timeout: float | None = None) -> list[tuple[SelectorKey, int]]:
         ready = []
         if timeout != 0 or monotonic() - self._polled > _BUSY_SECONDS:
+            if self._ringing:
+                self._ear.recv(4096)
             for lock in self.waking:
                 lock.release()
             self.waking.clear()
             self._asleep = timeout != 0
             ready = super().select(0 if self._posted else timeout)
             self._asleep, self._polled = False, monotonic()
-            if self._rung in ready:
+            self._ringing = self._rung in ready
+            if self._ringing:
                 ready.remove(self._rung)
-                self._ear.recv(4096)
         while self._posted:
             self._posted.popleft()()
         return ready

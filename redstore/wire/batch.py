@@ -10,14 +10,15 @@ from redstore.wire.calls import Call
 if TYPE_CHECKING:
     from redstore.wire.link import Link
 
-WAIT_MILLIS = 1000
+_WAIT_MILLIS = 1000
+_SLOWEST_BYTES_PER_SECOND = 1_000_000
 
 
 class Batch:
     """With `replicas`, a WAIT follows the calls, and the replies to writes are held for it."""
 
-    # Whether the primary may have been replaced: it is a replica now, or it has too few of them.
-    demoted = alone = False
+    # Whether the primary may have been replaced, which only connecting anew can show.
+    replaced = False
 
     def __init__(self, link: "Link", calls: list[Call]) -> None:
         self._link = link
@@ -29,7 +30,7 @@ class Batch:
         replicas = link.settings.replicas
         self.confirm = replicas and any(call.script and call.script.writes for call in calls)
         if self.confirm:
-            self.data += hiredis.pack_command(("WAIT", replicas, WAIT_MILLIS))  # type: ignore[arg-type]
+            self.data += hiredis.pack_command(("WAIT", replicas, _WAIT_MILLIS))  # type: ignore[arg-type]
 
     def take(self, reply: Any) -> bool:
         """Act on the next reply, which may be an error. Returns whether it was the last."""
@@ -50,14 +51,25 @@ class Batch:
         """The calls whose fate is unknown if the connection breaks now."""
         return [call for call, _ in self._unconfirmed] + self._calls[self._answered :]
 
+    def patience(self) -> float:
+        """How long the replies may take. It grows with each stall, or a large one never arrives."""
+        seconds = self._link.settings.stall * (1 << self._calls[0].stalls)
+        seconds += len(self.data) / _SLOWEST_BYTES_PER_SECOND
+        return seconds + (_WAIT_MILLIS / 1000 if self.confirm else 0)
+
+    def _lacks_replicas(self) -> None:
+        # A Cluster node that is cut off says so itself.
+        self.replaced |= self._link.settings.address.kind != "cluster"
+
     def _take_error(self, call: Call, error: RedisError) -> None:
         if not isinstance(error, ResponseError):
             raise error  # Such as LOADING, which redis-py counts as a broken connection.
         if isinstance(error, NoScriptError):
             self.unloaded.append(call)
             return
-        self.demoted |= isinstance(error, ReadOnlyError)
-        self.alone |= str(error).startswith("NOREPLICAS")
+        self.replaced |= isinstance(error, ReadOnlyError)
+        if str(error).startswith("NOREPLICAS"):
+            self._lacks_replicas()
         self._link.refused(call, error)
 
     def _take_copies(self, copies: Any) -> None:
@@ -65,7 +77,8 @@ class Batch:
         refused = isinstance(copies, RedisError)
         if refused and not isinstance(copies, ResponseError):
             raise copies
-        self.alone |= refused or copies < wanted
+        if refused or copies < wanted:
+            self._lacks_replicas()
         writes, self._unconfirmed = self._unconfirmed, []
         for call, reply in writes:
             if refused:

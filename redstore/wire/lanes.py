@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from contextlib import suppress
+from contextvars import Context
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -10,10 +11,10 @@ from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError
 
-from redstore.wire.batch import WAIT_MILLIS, Batch
+from redstore.wire.batch import Batch
 from redstore.wire.calls import Call
 from redstore.wire.checks import check_server
-from redstore.wire.replies import exchange_in_memory, tap_of
+from redstore.wire.taps import MemoryTap, Tap, socket_tap
 
 if TYPE_CHECKING:
     from redstore.wire.link import Link
@@ -24,7 +25,6 @@ _SCRIPT_WORK = 4  # A plain command counts 1.
 _BATCH_BYTES = 500_000
 _BORROW_SECONDS = 1.0  # The pool renews a connection's credentials only when it is given back.
 _FRESH_SECONDS = 0.001
-_SLOWEST_BYTES_PER_SECOND = 1_000_000
 
 
 class Server:
@@ -37,7 +37,7 @@ class Server:
         self.lanes: set[Lane] = set()
         self.idle: list[Lane] = []
         self.summoned = False
-        self.checked = self.ever_checked = link.settings.address.kind == "memory"
+        self.checked = self.ever_checked = bool(link.settings.memory)
 
     def send(self, call: Call) -> None:
         """Queue a call. All calls of one loop tick leave together."""
@@ -48,7 +48,7 @@ class Server:
     def summon(self) -> None:
         """Get a lane to come for the queue, unless all are busy: they come when done."""
         while self.idle:
-            if self.idle.pop().wake(work=True):
+            if self.idle.pop().wake():
                 self.summoned = True
                 return
         if len(self.lanes) < _LANES and not self.link.closed:
@@ -73,56 +73,72 @@ class Server:
             self.summon()
         return batch
 
+    def reload(self, calls: list[Call]) -> None:
+        """Send again what met NOSCRIPT, ahead of later calls, with each script's source once."""
+        seen = set()
+        for call in calls:
+            call.unanswered -= 1
+            if call.script not in seen:
+                seen.add(call.script)
+                call.carry_source()
+        self.queue.extendleft(reversed(calls))
+
     def watch(self, now: float) -> None:
         """Abort lanes that have stalled, and end those with nothing to do."""
         for lane in self.lanes:
-            if now > lane.stalls_at:
-                lane.stalls_at = inf
-                lane.task.cancel()
+            lane.abort_if_stalled(now)
         while self.idle and now > self.idle[0].used + _BORROW_SECONDS:
-            self.idle.pop(0).wake(work=False)
+            self.idle.pop(0).retire()
 
 
 class Lane:
-    """One connection, used by one task."""
+    """One connection. A task borrows and replaces it; in between, plain callbacks use it.
+
+    Waking the task for each batch would add a fifth to the time of a round trip.
+    """
 
     def __init__(self, server: Server) -> None:
         self._server = server
         self._link = server.link
+        self._loop = server.link.loop
+        self._settings = server.link.settings
+        self._context = Context()
         self._connection: AbstractConnection | None = None
-        self._waiter: asyncio.Future[bool] | None = None
-        self._borrowed = self.used = 0.0
-        self.stalls_at = inf
-        self.batch: list[Call] = []
-        self.task = self._link.spawn(self._run())
+        self._tap: Tap | None = None
+        # Done when the callbacks hand back to the task: True to borrow anew, False to end.
+        self._handed_back: asyncio.Future[bool] = self._loop.create_future()
+        self._borrowed = self.used = self._busy_since = self._loop.time()
+        self.batch: Batch | None = None
+        self._task = self._link.spawn(self._run())
 
-    def wake(self, *, work: bool) -> bool:
-        """End the wait of an idle lane. False if it has been cancelled meanwhile."""
-        if self._waiter is None or self._waiter.done():
-            return False
-        self._waiter.set_result(work)
-        return True
+    def wake(self) -> bool:
+        """Have the lane come for the queue after this tick. False if it has been cancelled."""
+        self._loop.call_soon(self._carry, context=self._context)
+        return not self._handed_back.done()
+
+    def retire(self) -> None:
+        """End an idle lane."""
+        if not self._handed_back.done():
+            self._handed_back.set_result(False)
+
+    def abort_if_stalled(self, now: float) -> None:
+        """Give up on a connection that takes too long to open or to answer."""
+        if now - self._busy_since > (self.batch.patience() if self.batch else self._settings.stall):
+            self._busy_since = inf
+            self._task.cancel()
 
     async def _run(self) -> None:
         server = self._server
         try:
-            await self._serve()
+            while True:
+                await self._borrow()
+                self._handed_back = self._loop.create_future()
+                self._write(self._loop.time())
+                if not await self._handed_back:
+                    break
         except (Exception, asyncio.CancelledError) as error:
-            # A reply may be left unread, so the connection cannot be used again.
-            stalled = not isinstance(error, Exception)
-            cause = error if isinstance(error, Exception) else TimeoutError("no reply in time")
-            for call in self.batch:
-                call.stalls += stalled
-            server.checked = self._link.settings.address.kind == "memory"
-            stranded = self.batch
-            if not stranded:
-                stranded, server.queue = list(server.queue), deque()
-            self.batch = []
-            self._link.disconnected(stranded, cause)
-            if self._connection:
-                await self._connection.disconnect(nowait=True)
+            await self._give_up(error)
         finally:
-            self.stalls_at = inf
             server.lanes.discard(self)
             server.summoned = False
         if server.queue:
@@ -130,44 +146,13 @@ class Lane:
         with suppress(RedisError):
             await self._give_back()
 
-    async def _serve(self) -> None:
-        server, loop = self._server, self._link.loop
-        while True:
-            server.summoned = False
-            if not server.queue:
-                self.stalls_at = inf
-                self._waiter = loop.create_future()
-                server.idle.append(self)
-                if await self._waiter:
-                    continue
-                return
-            now = loop.time()
-            connection = self._connection
-            if (
-                connection is None
-                or now - self.used > _FRESH_SECONDS
-                or now - self._borrowed > _BORROW_SECONDS
-                or not connection.is_connected
-            ):
-                connection = await self._prepare(now)
-            if batch := server.take():
-                await self._exchange(connection, batch)
-
-    async def _prepare(self, now: float) -> AbstractConnection:
-        """Make sure of a live connection, so that a dead server leaves no write in doubt."""
-        server, settings = self._server, self._link.settings
-        self.stalls_at = now + settings.stall
-        # The loop needs one pass to see that the other side has closed, and acts on it behind us.
-        await asyncio.sleep(0)
-        await asyncio.sleep(0)
-        if now - self._borrowed > _BORROW_SECONDS:
-            await self._give_back()
-        if self._connection is None:
-            self._connection = await server.pool.get_connection()  # type: ignore[no-untyped-call]
-            self._borrowed = now
-        else:
-            await server.pool.ensure_connection(self._connection)
-        connection: AbstractConnection = self._connection
+    async def _borrow(self) -> None:
+        """Get a live connection, so that a dead server leaves no write in doubt."""
+        server, settings = self._server, self._settings
+        server.summoned = False
+        self._busy_since = self._loop.time()
+        await self._give_back()
+        connection = self._connection = await server.pool.get_connection()  # type: ignore[no-untyped-call]
         if not server.checked:
             await check_server(
                 connection,
@@ -176,52 +161,71 @@ class Lane:
                 first=not server.ever_checked,
             )
             server.checked = server.ever_checked = True
-        return connection
+        tap = MemoryTap(connection, self._link.spawn) if settings.memory else socket_tap(connection)
+        tap.listen(self._on_answered, self._on_broken)
+        self._tap, self._borrowed = tap, self._loop.time()
 
     async def _give_back(self) -> None:
-        connection, self._connection = self._connection, None
+        connection, tap = self._connection, self._tap
+        self._connection = self._tap = None
         if connection:
+            if tap and not tap.is_sound():
+                await connection.disconnect(nowait=True)
             await self._server.pool.release(connection)
 
-    async def _exchange(self, connection: AbstractConnection, calls: list[Call]) -> None:
-        link, settings = self._link, self._link.settings
-        self.batch = calls
-        batch = Batch(link, calls)
-        # A slow reply is given longer each time, or a large one could never arrive.
-        patience = settings.stall * (1 << calls[0].stalls)
-        patience += len(batch.data) / _SLOWEST_BYTES_PER_SECOND
-        self.stalls_at = link.loop.time() + patience + (WAIT_MILLIS / 1000 if batch.confirm else 0)
-        try:
-            if settings.memory:
-                await exchange_in_memory(connection, batch)
-                self._on_answered()
-            else:
-                done = link.loop.create_future()
-                tap_of(connection).exchange(batch, done, self._on_answered)
-                await done
-        except BaseException:
-            self.batch = batch.unanswered()
-            raise
-        finally:
-            if batch.unloaded:
-                self._load(batch.unloaded)
-        self.batch = []
-        # A primary without replicas may have been replaced, which only connecting anew can show.
-        # A Cluster node that is cut off says so itself.
-        if batch.demoted or (batch.alone and settings.address.kind != "cluster"):
-            await connection.disconnect(nowait=True)
+    async def _give_up(self, error: BaseException) -> None:
+        """Close a connection that failed or stalled, and hand its calls back to the link."""
+        server, batch = self._server, self.batch
+        self.batch, self._busy_since = None, inf
+        if self._tap:
+            self._tap.discard()
+        server.checked = bool(self._settings.memory)
+        if batch:
+            server.reload(batch.unloaded)
+            stranded = batch.unanswered()
+            for call in stranded:
+                call.stalls += not isinstance(error, Exception)
+        else:
+            stranded, server.queue = list(server.queue), deque()
+        cause = error if isinstance(error, Exception) else TimeoutError("no reply in time")
+        self._link.disconnected(stranded, cause)
+        if self._connection:  # A reply may be left unread, so it cannot be used again.
+            await self._connection.disconnect(nowait=True)
 
-    def _on_answered(self) -> None:
-        """The callers run before we do and often call again at once, so no other lane need come."""
-        self.used = self._link.loop.time()
+    def _carry(self) -> None:
+        now = self._loop.time()
+        if now - self.used > _FRESH_SECONDS and self._server.queue:
+            # The loop needs a pass to see that the other side has closed, and acts on it after us.
+            self._loop.call_soon(self._loop.call_soon, self._write, now)
+        else:
+            self._write(now)
+
+    def _write(self, now: float) -> None:
+        """Send the next batch, go idle, or hand back for another connection."""
+        server, tap = self._server, self._tap
+        if tap is None or self._handed_back.done():
+            return
+        server.summoned = False
+        if server.queue and (now - self._borrowed > _BORROW_SECONDS or not tap.is_sound()):
+            self._handed_back.set_result(True)
+        elif calls := server.take():
+            self.batch, self._busy_since = Batch(self._link, calls), now
+            tap.exchange(self.batch)
+        else:
+            self._busy_since = inf
+            server.idle.append(self)
+
+    def _on_answered(self, batch: Batch) -> None:
+        """The callers run first and often call again at once, so no other lane need come."""
+        self.batch, self.used = None, self._loop.time()
+        self._busy_since = inf
         self._server.summoned = True
+        if batch.unloaded:
+            self._server.reload(batch.unloaded)
+        if batch.replaced and self._tap:
+            self._tap.discard()
+        self.wake()
 
-    def _load(self, calls: list[Call]) -> None:
-        """Send again what met NOSCRIPT, ahead of later calls, with each script's source once."""
-        seen = set()
-        for call in calls:
-            call.unanswered -= 1
-            if call.script not in seen:
-                seen.add(call.script)
-                call.carry_source()
-        self._server.queue.extendleft(reversed(calls))
+    def _on_broken(self, error: Exception) -> None:
+        if not self._handed_back.done():
+            self._handed_back.set_exception(error)
