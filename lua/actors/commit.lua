@@ -17,11 +17,10 @@ local id, token, keep, user, ttl = ARGV[1], ARGV[2], ARGV[3] == "1", ARGV[4], to
 local birth, state = ARGV[6], ARGV[7]
 
 local function check_slot(plan, changes, expected)
-  local old = plan.old
-  if birth ~= "" and old[1] ~= birth then base.refuse("VOID", "cleared") end
-  if (old[4] or base.ABSENT) ~= state then base.refuse("CONFLICT", "the state") end
+  if birth ~= "" and plan.birth ~= birth then base.refuse("VOID", "cleared") end
+  if (plan.state or base.ABSENT) ~= state then base.refuse("CONFLICT", "the state") end
   for i = 1, expected and #expected or 0 do
-    if (old[4 + i] or base.ABSENT) ~= expected[i] then
+    if (plan.old[i] or base.ABSENT) ~= expected[i] then
       base.refuse("CONFLICT", "the field " .. changes[2 * i - 1]:sub(6, 105))
     end
   end

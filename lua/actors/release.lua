@@ -1,15 +1,15 @@
 #!lua flags=allow-oom
 -- Give up a lease or places in line, storing nothing. Repeating it is harmless.
--- ARGV: id, whether the group has more waiters, then tickets.
+-- ARGV: id, whether others of their group (see lib/line) stay in line, then tickets.
 local base = require("lib/base")
 local lease = require("lib/lease")
-local id, more = ARGV[1], ARGV[2] == "1"
+local id, group_stays = ARGV[1], ARGV[2] == "1"
 local held = lease.read(id)
 local line = redis.call("EXISTS", base.key("line", id)) == 1 and require("lib/line")
 local mine = false
 
 for i = 3, #ARGV do
-  if line then line.leave(id, ARGV[i], more) end
+  if line then line.leave(id, ARGV[i], group_stays) end
   mine = mine or (held and held.token == ARGV[i])
 end
 if mine then

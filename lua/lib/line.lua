@@ -22,14 +22,14 @@ function line.join(id, ticket, patience, first)
   return new
 end
 
--- Take a ticket out. `more` says whether its group has others.
-function line.leave(id, ticket, more)
+-- Take a ticket out. Its group goes with it, unless others of the group stay in line.
+function line.leave(id, ticket, group_stays)
   local key, waiting = base.key("line", id), base.key("waiting", id)
   -- A holder left the line when it was granted, and knows nothing of its group by now.
   if redis.call("ZREM", key, ticket) == 0 then return end
   if redis.call("EXISTS", key) == 0 then
     redis.call("DEL", waiting)
-  elseif not more then
+  elseif not group_stays then
     redis.call("HDEL", waiting, group_of(ticket))
   end
 end

@@ -4,12 +4,12 @@ local MAX_FIELDS = 10000
 local reshape = {}
 
 -- Fill in what the plan sets and deletes, the new `order` included, and whether nothing is left.
-function reshape.plan(plan, changes, own)
+function reshape.plan(plan, changes)
   local old, sets, deleted, gone, added = plan.old, {}, {}, {}, {}
-  local state = old[4]
+  local state = plan.state
   for i = 1, #changes, 2 do
     local field, value = changes[i], changes[i + 1]
-    local present = old[own + (i + 1) / 2] and not gone[field]
+    local present = old[(i + 1) / 2] and not gone[field]
     if value ~= base.ABSENT then
       sets[#sets + 1] = field
       sets[#sets + 1] = value
@@ -22,8 +22,10 @@ function reshape.plan(plan, changes, own)
   end
 
   local order = redis.call("HGET", plan.key, "order")
-  local count = redis.call("HLEN", plan.key) - (order and 1 or 0) + #added - #deleted
-  for i = 1, own do count = count - (old[i] and 1 or 0) end
+  local count = redis.call("HLEN", plan.key) + #added - #deleted
+  for _, own in ipairs({ order, plan.birth, plan.user, plan.expires, plan.state }) do
+    if own then count = count - 1 end
+  end
   if gone.state then count = count + 1 end
   if count > MAX_FIELDS then base.refuse("FIELDS") end
   base.read("ZCARD", base.prefix .. "slots")

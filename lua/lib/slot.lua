@@ -4,22 +4,24 @@
 -- A change is a hash field followed by its new value, or by ABSENT to delete it.
 local base = require("lib/base")
 local ABSENT = base.ABSENT
-local OWN = 4 -- how many fields `plan` reads ahead of the changed ones
 local slot = { plan = false, apply = false, expire = false, delete = false }
 
--- Read and check what the changes come to. plan.old holds the old birth, user, expires and
--- state, then the old value of each changed field.
+-- Read and check what the changes come to. The plan has the slot's `birth`, `user`, `expires` and
+-- `state` as they are now, and old[n] is the present value of the field of the nth change.
 function slot.plan(id, changes)
-  local key = base.key("slot", id)
-  local names = { "birth", "user", "expires", "state", changes[1], changes[3] }
-  for i = 5, #changes, 2 do names[#names + 1] = changes[i] end
+  local key, count = base.key("slot", id), #changes / 2
+  local names = {}
+  for n = 1, count do names[n] = changes[2 * n - 1] end
+  names[count + 1], names[count + 2] = "birth", "user"
+  names[count + 3], names[count + 4] = "expires", "state"
   local old = base.chunked("HMGET", key, names)
-  local plan = { id = id, key = key, old = old, sets = changes }
-  local overwrites = old[1]
-  for i = 2, #changes, 2 do
-    overwrites = overwrites and old[OWN + i / 2] and changes[i] ~= ABSENT
-  end
-  return overwrites and plan or require("lib/reshape").plan(plan, changes, OWN)
+  local plan = {
+    id = id, key = key, old = old, sets = changes,
+    birth = old[count + 1], user = old[count + 2], expires = old[count + 3], state = old[count + 4],
+  }
+  local overwrites = plan.birth
+  for n = 1, count do overwrites = overwrites and old[n] and changes[2 * n] ~= ABSENT end
+  return overwrites and plan or require("lib/reshape").plan(plan, changes)
 end
 
 -- Set when the slot and its index entries expire (nil for never), but not during a turn.
@@ -57,12 +59,11 @@ end
 
 -- Write a plan. `ttl` is in milliseconds, 0 for none. Returns the birth token, "" if it is gone.
 function slot.apply(plan, user, ttl, token)
-  local old = plan.old
   if plan.empty then
-    slot.delete(plan.id, old[2])
+    slot.delete(plan.id, plan.user)
     return ""
   end
-  local birth, owner, expires = old[1], old[2], ttl > 0 and base.millis() + ttl or nil
+  local birth, owner, expires = plan.birth, plan.user, ttl > 0 and base.millis() + ttl or nil
   local named = not owner and user ~= ""
   if plan.deleted then base.chunked("HDEL", plan.key, plan.deleted) end
   base.chunked("HSET", plan.key, plan.sets)
@@ -70,10 +71,12 @@ function slot.apply(plan, user, ttl, token)
   if named then redis.call("HSET", plan.key, "user", user) end
   if expires then
     redis.call("HSET", plan.key, "expires", expires)
-  elseif old[3] then
+  elseif plan.expires then
     redis.call("HDEL", plan.key, "expires")
   end
-  if not birth or named or expires or old[3] then slot.expire(plan.id, owner or user, expires) end
+  if not birth or named or expires or plan.expires then
+    slot.expire(plan.id, owner or user, expires)
+  end
   return birth or token
 end
 

@@ -14,6 +14,7 @@ from redstore import codec, limits
 from redstore.actors.letters import Envelope, open_envelope
 from redstore.errors import CorruptDataError, InvalidValueError
 from redstore.keys import Key, bucket_of, encode_id
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 _RETRY = Script("actors/retry_dead")
@@ -82,15 +83,15 @@ class DeadLetters:
             id = encode_id(key, "key")
             indexes = {layout.partition(id): layout.record(b"failed", id)}
         last = -1 if limit is None else limits.count(limit, "limit") - 1
-        replies = await asyncio.gather(
-            *[
+        pages = await replies(
+            [
                 self._wire.read(p, "ZRANGE", name, 0, last, "WITHSCORES")
                 for p, name in indexes.items()
             ]
         )
         listed = [
             [(float(at), partition, id) for id, at in codec.pairs(reply).items()]
-            for partition, reply in zip(indexes, replies, strict=True)
+            for partition, reply in zip(indexes, pages, strict=True)
         ]
         places = islice(merge(*listed), limit)
         found: list[DeadLetter] = []

@@ -85,14 +85,23 @@ class Handling:
             cause = "the worker died or lost its lease during the last attempt"
             await self._bury(job, job.attempt - 1, cause)
             return 0
-        result = None
         try:
             turn, result = await self._call_handler(job, keeper)
+        except (Exception, asyncio.CancelledError) as error:
+            return await self._recover(job, keeper, error)
+        try:
             await turn._finish(result)
-            return 0
-        except (Exception, asyncio.CancelledError) as raised:
-            error = raised
-        task = asyncio.current_task()
+        except (Exception, asyncio.CancelledError) as error:
+            if lease.ended or not isinstance(error, (UnavailableError, LeaseLostError)):
+                return await self._recover(job, keeper, error)
+            # Neither is the message's fault. After a takeover it is the new holder's business.
+            if isinstance(error, UnavailableError):
+                await self.put_back(lease.id, lease.token, self.backoff)
+                return self.backoff
+        return 0
+
+    async def _recover(self, job: Job, keeper: Keeper, error: BaseException) -> float:
+        lease, task = job.lease, asyncio.current_task()
         if lease.ended == TIMEOUT:
             return await self._fail(job, timed_out(lease.id, self.timeout))
         if lease.ended:
@@ -102,12 +111,7 @@ class Handling:
         elif isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             await keeper.abandon(lease.id, lease.token)
             raise error
-        elif result is not None and isinstance(error, UnavailableError):
-            await self.put_back(
-                lease.id, lease.token, self.backoff
-            )  # Redis failed, not the message.
-            return self.backoff
-        elif result is None or not isinstance(error, LeaseLostError):
+        else:
             return await self._fail(job, error)
         return 0
 
@@ -128,7 +132,7 @@ class Handling:
             if lease.ended:  # It swallowed the cancellation.
                 raise asyncio.CancelledError
         except BaseException:
-            turn._over = True
+            turn._ended = True
             raise
         finally:
             lease.leave_body()

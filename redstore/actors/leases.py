@@ -11,7 +11,7 @@ from math import inf
 from typing import Any
 
 from redstore import telemetry
-from redstore.errors import BusyError, RedstoreError
+from redstore.errors import BusyError, RedstoreError, UnavailableError
 from redstore.keys import show
 from redstore.wire import Hints, Script, Wire
 
@@ -147,30 +147,34 @@ class Keeper:
                 telemetry.report(self._wire.layout.namespace, "lease_lost")
             lease.end(verdict)
 
-    async def abandon(self, id: bytes, token: bytes) -> None:
-        """Release a lease or ticket after a failure. It goes on if the caller is cancelled."""
-        if not self._link.closed:
-            await asyncio.wait([self.abandon_soon(id, token)], timeout=CLEANUP_SECONDS)
+    async def abandon(self, id: bytes, token: bytes, cause: BaseException | None = None) -> None:
+        """Release a lease or ticket after a failure. It goes on if the caller is cancelled.
 
-    def abandon_soon(self, id: bytes, token: bytes, *, more: bool = False) -> asyncio.Task[None]:
-        """Start `abandon` in the background."""
-        task = self._link.spawn(self._release(id, token, more))
+        If the `cause` is that Redis is away, it is not waited for.
+        """
+        if not self._link.closed:
+            release = self._start_release(id, token)
+            if not isinstance(cause, UnavailableError):
+                await asyncio.wait([release], timeout=CLEANUP_SECONDS)
+
+    def _start_release(self, id: bytes, token: bytes) -> asyncio.Task[None]:
+        task = self._link.spawn(self._release(id, token))
         self._cleanups.add(task)
         task.add_done_callback(self._cleanups.discard)
         return task
 
-    async def _release(self, id: bytes, token: bytes, more: bool) -> None:
+    async def _release(self, id: bytes, token: bytes) -> None:
         # A cancelled acquire or commit may still be on its way, and must not be overtaken.
         await self._link.flush(self._wire.layout.partition(id))
         with suppress(RedstoreError):  # Then the lease runs out instead.
-            await self._wire.run(RELEASE, id, int(more), token)
+            await self._wire.run(RELEASE, id, b"0", token)
 
     async def aclose(self) -> None:
         """Release what is still held."""
         if self._timer:
             self._timer.cancel()
         for lease in self._leases():
-            self.abandon_soon(lease.id, lease.token)
+            self._start_release(lease.id, lease.token)
         self._held.clear()
         if self._cleanups:
             await asyncio.wait(self._cleanups, timeout=CLEANUP_SECONDS)

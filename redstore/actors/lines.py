@@ -32,63 +32,75 @@ class Lines:
         self.poll = min(patience / 4, _POLL_SECONDS)
         self._patience = b"%d" % (patience * 1000)
         self._groups = map((self.link.id + b"-%d").__mod__, count())
-        # None while a first attempt is on its way and nobody else has come.
-        self.open: dict[bytes, Line | None] = {}
+        self._trying: set[bytes] = set()  # Actors with a first attempt on its way.
+        self.open: dict[bytes, Line] = {}
 
     def ask(
-        self, id: bytes, ticket: bytes, user: bytes, load: bool, more: bool, *joining: bytes
+        self, id: bytes, ticket: bytes, user: bytes, load: bool, joining: list[bytes] | None = None
     ) -> asyncio.Future[Any]:
-        """Run lua/actors/acquire.lua."""
+        """Run lua/actors/acquire.lua. `joining` is None if nobody else of ours is waiting."""
         keeper = self.keeper
-        flags = b"1" if load else b"0", self._patience, b"1" if more else b"0", keeper.token_of(id)
+        others = () if joining is None else (b"1", *joining)
         return self.wire.run(
-            _ACQUIRE, id, ticket, keeper.millis, keeper.holder, user, *flags, *joining
+            _ACQUIRE,
+            id,
+            ticket,
+            keeper.millis,
+            keeper.holder,
+            user,
+            b"1" if load else b"0",
+            self._patience,
+            keeper.token_of(id),
+            *others,
         )
 
     async def acquire(
         self, id: bytes, user: bytes, wait: float, *, load: bool = True
     ) -> tuple[bytes, list[bytes]]:
-        """Wait for an actor's lease. Returns its token, and the slot's hash if `load` is true."""
-        started = self.keeper.loop.time()
-        if id in self.open:
-            line = self.open[id] = self.open[id] or Line(self, id)
-            granted = await line.wait(_Waiter(self.keeper.loop, user, load), started + wait)
+        """Wait for an actor's lease. Returns its token, and the slot's hash if `load` is true.
+
+        Most actors are free, so the first to come tries once before there is any `Line`.
+        """
+        loop = self.keeper.loop
+        started = loop.time()
+        if id in self._trying or id in self.open:
+            granted = await self._line(id).wait(_Waiter(loop, user, load), started + wait)
         else:
-            self.open[id] = None
+            self._trying.add(id)
             group = next(self._groups)
             ticket = group + b".0"
             try:
-                reply = await self.ask(id, ticket, user, load, False)
+                reply = await self.ask(id, ticket, user, load)
             except BaseException as error:
-                self._start(id, next(self._groups))
-                if isinstance(error, UnavailableError):
-                    self.keeper.abandon_soon(id, ticket)
-                else:
-                    await self.keeper.abandon(id, ticket)
+                self._end_attempt(id, next(self._groups))
+                await self.keeper.abandon(id, ticket, error)
                 raise
             if type(reply) is list:
-                self._start(id, group)
+                self._end_attempt(id, group)
                 granted = ticket, reply
             else:
-                line = self.open[id] = self.open[id] or Line(self, id)
-                first = _Waiter(self.keeper.loop, user, load, ticket)
-                line.start(group)
-                granted = await line.wait(first, started + wait)
+                line = self._line(id)
+                self._end_attempt(id, group)
+                granted = await line.wait(_Waiter(loop, user, load, ticket), started + wait)
         if telemetry.observer:
-            telemetry.observer.waited(self.wire.layout.namespace, self.keeper.loop.time() - started)
+            telemetry.observer.waited(self.wire.layout.namespace, loop.time() - started)
         return granted
 
     async def aclose(self) -> None:
         """Send the waiters away, so that none takes a lease that the closing store gives up."""
-        leaving = [task for line in self.open.values() if line and (task := line.close())]
+        leaving = [task for line in self.open.values() if (task := line.close())]
         if leaving:
             await asyncio.wait(leaving, timeout=CLEANUP_SECONDS)
 
-    def _start(self, id: bytes, group: bytes) -> None:
-        if line := self.open[id]:
-            line.start(group)
-        else:
-            del self.open[id]
+    def _line(self, id: bytes) -> "Line":
+        if id not in self.open:
+            self.open[id] = Line(self, id)
+        return self.open[id]
+
+    def _end_attempt(self, id: bytes, group: bytes) -> None:
+        self._trying.remove(id)
+        if id in self.open:
+            self.open[id].start(group)
 
 
 class _Waiter:
@@ -204,8 +216,8 @@ class Line:
             waiter.ticket = waiter.ticket or b"%b.%d" % (self._group, next(self._numbers))
         tickets = [waiter.ticket for waiter in joining if waiter is not head]
         overdue, self._overdue = self._overdue, []
-        more = len(self._waiters) > 1
-        reply = await self._lines.ask(self._id, head.ticket, head.user, head.load, more, *tickets)
+        others = tickets if len(self._waiters) > 1 else None
+        reply = await self._lines.ask(self._id, head.ticket, head.user, head.load, others)
 
         if type(reply) is list:
             self._overdue += overdue

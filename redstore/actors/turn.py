@@ -57,9 +57,10 @@ class Turn:
         "_baseline",
         "_committing",
         "_effects",
+        "_ended",
+        "_failure",
         "_kind",
         "_lease",
-        "_over",
         "_turns",
         "attempt",
         "data",
@@ -93,7 +94,8 @@ class Turn:
         self._baseline = Baseline(stored, self.data.copy())
         self._effects: _Effects | None = None
         self._committing: asyncio.Lock | None = None
-        self._over: Exception | bool = False
+        self._ended = False
+        self._failure: Exception | None = None  # Of a checkpoint that the turn cannot outlive.
 
     @overload
     def model(self, field: str, model: type[Model]) -> Model | None: ...
@@ -183,7 +185,7 @@ class Turn:
                 await self._commit(keep=True)
             except (OutcomeUnknownError, asyncio.CancelledError):
                 # Committing again could store the same messages twice.
-                self._over = OutcomeUnknownError(
+                self._failure = OutcomeUnknownError(
                     f"A checkpoint of {show(self._lease.id)} may or may not have been stored, "
                     "so the turn cannot go on. Start another."
                 )
@@ -194,7 +196,7 @@ class Turn:
                     self._effects = effects
                 raise
             except Exception as error:
-                self._over = error
+                self._failure = error
                 raise
 
     def _timer_kind(self, kind: str | None) -> bytes:
@@ -205,10 +207,10 @@ class Turn:
         return self._committing
 
     def _refuse_if_over(self) -> None:
-        if isinstance(self._over, Exception):
-            raise self._over
-        if self._over:
+        if self._ended:
             raise LeaseLostError(f"The turn on {show(self._lease.id)} has ended. Start another.")
+        if self._failure:
+            raise self._failure
 
     def _pending(self) -> _Effects:
         self._refuse_if_over()
@@ -230,7 +232,7 @@ class Turn:
             async with self._committing:  # A task of the body may be in a checkpoint.
                 pass
         self._refuse_if_over()
-        self._over = True
+        self._ended = True
         await self._commit(keep=False, result=result)
 
     async def _commit(self, *, keep: bool, result: bytes | None = None) -> None:

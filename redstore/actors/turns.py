@@ -9,7 +9,7 @@ from redstore import limits, telemetry
 from redstore.actors.leases import Keeper, Lease
 from redstore.actors.lines import Lines
 from redstore.actors.turn import Turn
-from redstore.errors import TimedOutError, UnavailableError
+from redstore.errors import TimedOutError
 from redstore.keys import Key, encode_id, identify, show
 from redstore.wire import Script, Wire
 
@@ -101,10 +101,7 @@ class Hold:
 
     async def _abandon(self, error: BaseException) -> None:
         self._keeper.drop(self._lease)
-        if isinstance(error, UnavailableError):
-            self._keeper.abandon_soon(self._id, self._lease.token)
-        else:
-            await self._keeper.abandon(self._id, self._lease.token)
+        await self._keeper.abandon(self._id, self._lease.token, error)
 
 
 class TurnContext(Hold):
@@ -149,5 +146,5 @@ class TurnContext(Hold):
             raise
         finally:
             if error is not None:
-                self._turn._over = True
+                self._turn._ended = True
                 await self._abandon(error)

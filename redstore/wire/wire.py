@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from redstore.errors import ConfigurationError
+from redstore.tasks import replies
 from redstore.wire.link import Link
 from redstore.wire.scripts import Argument, Script
 from redstore.wire.settings import Settings
@@ -69,7 +70,7 @@ class Wire:
     async def run_everywhere(self, script: Script, *args: Argument) -> list[Any]:
         """Run a script in every partition, and return the replies in that order."""
         partitions = range(self.layout.partitions)
-        return await asyncio.gather(*[self.run_in(each, script, *args) for each in partitions])
+        return await replies([self.run_in(each, script, *args) for each in partitions])
 
     def read(self, partition: int, *command: Argument) -> asyncio.Future[Any]:
         """Send a command that changes nothing to the server of a partition."""
@@ -80,7 +81,7 @@ class Wire:
     async def servers(self) -> list[list[int]]:
         """The partitions, grouped by the primary that holds them."""
         everywhere = range(self.layout.partitions)
-        await asyncio.gather(*[self.read(p, "EXISTS", self.layout.gates[p]) for p in everywhere])
+        await replies([self.read(p, "EXISTS", self.layout.gates[p]) for p in everywhere])
         return self.known_servers()
 
     def known_servers(self) -> list[list[int]]:
