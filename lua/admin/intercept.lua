@@ -3,6 +3,6 @@
 -- delivers nothing. ARGV: id, kind, milliseconds to keep the marks, then the letters' names.
 -- Repeating it is harmless.
 local base = require("lib/base")
-local key, expires = base.key("seen", ARGV[2] .. ":" .. ARGV[1]), base.millis() + ARGV[3]
+local box, expires = ARGV[2] .. ":" .. ARGV[1], base.millis() + ARGV[3]
 
-for i = 4, #ARGV do require("lib/index").put(key, ARGV[i]:sub(9), expires) end
+for i = 4, #ARGV do require("lib/seen").add(box, ARGV[i]:sub(9), expires) end

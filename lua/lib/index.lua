@@ -4,7 +4,8 @@ local base = require("lib/base")
 local PRUNE = 16
 local index = {}
 
-local function fit(key)
+-- Let the set expire with its last member.
+function index.fit(key)
   local last = redis.call("ZRANGE", key, -1, -1, "WITHSCORES")[2]
   if last and last ~= "inf" then redis.call("PEXPIREAT", key, tonumber(last)) end
 end
@@ -19,11 +20,11 @@ function index.put(key, member, expires)
   redis.call("ZADD", key, expires, member)
   local past = math.min(redis.call("ZCOUNT", key, "-inf", base.millis() - 1), PRUNE)
   if past > 0 then redis.call("ZREMRANGEBYRANK", key, 0, past - 1) end
-  fit(key)
+  index.fit(key)
 end
 
 function index.remove(key, member)
-  if redis.call("ZREM", key, member) == 1 then fit(key) end
+  if redis.call("ZREM", key, member) == 1 then index.fit(key) end
 end
 
 -- Record that a user owns the key <kind>:<id> of this partition. `user` may be "" or false.

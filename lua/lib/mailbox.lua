@@ -138,7 +138,7 @@ function mailbox.deliver(letters)
       require("lib/index").own(letter.user, "mailbox", box)
     end
     if letter.mode:find("u") then
-      require("lib/index").put(base.key("seen", box), name:sub(9), base.millis() + SEEN_MILLIS)
+      require("lib/seen").add(box, name:sub(9), base.millis() + SEEN_MILLIS)
     end
     mailbox.schedule(kind, id)
   end

@@ -7,6 +7,7 @@ local key = base.key("writer", ARGV[1])
 local denied = require("lib/acl").denied(3)
 
 if #denied > 0 then base.refuse("FORBIDDEN", "+" .. table.concat(denied, " +")) end
+require("lib/seen").note_policy()
 redis.call("HSETNX", key, "floor", 1)
 redis.call("HSET", key, "keep", ARGV[2])
 redis.call("PEXPIRE", key, ARGV[2])

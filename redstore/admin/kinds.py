@@ -62,7 +62,7 @@ MAINS = {kind.main: kind for kind in RECORDS.values()}
 # Rebuilt from the records. `dead` without an id lists the dead letters, and is `dead_index` here.
 CHECKED_INDEXES = {"slots", "owned", "dead_index", "failed", "due", "token", "items"}
 # Their readers check each entry, and their writers prune them.
-HINTS = {"agent", "user", "kinds"}
+HINTS = {"agent", "user", "kinds", "sweep"}
 # They belong to running processes, or to one deployment.
 PASSING = {"lease", "line", "waiting", "writer", "staging", "imported", "layout"}
 KNOWN = {*PARTS, *CHECKED_INDEXES, *HINTS, *PASSING}

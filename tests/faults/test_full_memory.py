@@ -113,6 +113,24 @@ async def test_an_evicted_receipt_is_never_a_second_write(server, proxy):
         assert [m.content for m in await store.sessions.load_messages("chat")] == ["one", "two"]
 
 
+async def test_eviction_lets_no_message_in_twice(server):
+    async def handler(turn, payload):
+        pass
+
+    server.client.config_set("maxmemory-policy", "volatile-lru")
+    async with Store.from_url(server.url) as store:
+        assert await store.send("chat", "hi", id=1)
+        await store.worker(handler).run_until_idle()
+        evict(server)
+        assert not await store.send("chat", "hi", id=1)
+
+        # Two days later, a send to another chat clears those ids away.
+        server.client.zadd("redstore:{0}:seen:default:chat", {"1": 1})
+        server.client.zadd("redstore:{0}:sweep", {"default:chat": 1})
+        await store.send("other", "hi", id=1)
+        assert server.client.keys("*:seen:*") == [b"redstore:{0}:seen:default:other"]
+
+
 async def test_an_evicted_history_is_an_error_and_not_an_empty_session(server):
     async with Store.from_url(server.url, session_ttl=600) as store:
         await store.sessions.append_messages("chat", [Message("user", "one")], create_for="bot")

@@ -41,8 +41,8 @@ def commands(server, words):
 
 
 def test_the_rules_name_every_command_in_the_source_and_no_other(server):
-    # The scripts go on without these two.
-    assert commands(server, in_lua()) - {"PUBLISH", "MEMORY"} <= set(
+    # The scripts go on without these three.
+    assert commands(server, in_lua()) - {"PUBLISH", "MEMORY", "INFO"} <= set(
         map(str.upper, acl.names(acl.NEEDED))
     )
     granted = {rule[1:].partition("|")[0].upper() for rule in RULES if rule[0] == "+"}

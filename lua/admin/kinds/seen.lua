@@ -1,15 +1,13 @@
 -- The message ids that a box has seen. See admin/kinds.
 local base = require("lib/base")
-local index = require("lib/index")
 
 return {
   owner = function() return false end,
   stamp = function() return "" end,
   entries = function() return {} end,
   list = function(box)
-    local key = base.key("seen", box)
-    local last = redis.call("ZRANGE", key, -1, -1, "WITHSCORES")
-    index.put(key, last[1], tonumber(last[2]))
+    local last = redis.call("ZRANGE", base.key("seen", box), -1, -1, "WITHSCORES")
+    require("lib/seen").add(box, last[1], tonumber(last[2]))
   end,
   -- An id that either side has seen stays a duplicate.
   merge = function(box, staged)

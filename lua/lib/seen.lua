@@ -1,0 +1,37 @@
+-- `seen:<box>` holds the message ids that a box has taken, scored with when each is forgotten.
+-- A full server with a `volatile-*` policy would evict that key for its TTL, and a redelivery would
+-- be handled again. There the key gets no TTL: `sweep` lists the boxes by when theirs is due to go,
+-- and later writes delete it. The member "" of `sweep` says that this is such a server.
+local base = require("lib/base")
+local index = require("lib/index")
+local SWEEP = 8
+local sweep = base.prefix .. "sweep"
+local seen = {}
+
+function seen.add(box, id, expires)
+  local key = base.key("seen", box)
+  index.put(key, id, expires)
+  local listed = redis.call("ZRANGE", sweep, 0, base.millis(), "BYSCORE", "LIMIT", 0, SWEEP)
+  for _, due in ipairs(listed) do
+    if due == "" then
+      redis.call("PERSIST", key)
+      redis.call("ZADD", sweep, "GT", expires, box)
+    elseif due ~= box then
+      redis.call("ZREM", sweep, due)
+      index.fit(base.key("seen", due))
+    end
+  end
+end
+
+-- Note the server's policy, if it may be read.
+function seen.note_policy()
+  local info = redis.pcall("INFO", "memory")
+  if type(info) ~= "string" then return end
+  if info:find("maxmemory_policy:volatile", 1, true) then
+    redis.call("ZADD", sweep, 0, "")
+  else
+    redis.call("ZREM", sweep, "")
+  end
+end
+
+return seen
