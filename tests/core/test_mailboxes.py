@@ -418,7 +418,7 @@ async def test_an_outbox_of_more_than_one_write_is_relayed(backend):
             turn.send(target, "x" * 14_000_000)
     backend.clients[0].rename("aside", mail)
     async with serving(store, handler):
-        await eventually(lambda: len(sizes) == 6, seconds=30)
+        await eventually(lambda: len(sizes) == 6)
 
 
 async def test_a_worker_does_not_take_over_from_itself(backend):

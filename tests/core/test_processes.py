@@ -59,7 +59,7 @@ async def test_a_killed_holder_and_waiter_delay_the_next_by_one_lease(store, bac
     holder = await start("hold")
     assert await holder.stdout.readline() == b"holding\n"
     waiter = await start("hold")
-    await eventually(lambda: backend.keys("line"), seconds=30)
+    await eventually(lambda: backend.keys("line"))
     holder.kill()
     waiter.kill()
     async with store.turn("chat", wait=1 + 1) as turn:

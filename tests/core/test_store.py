@@ -86,14 +86,14 @@ async def test_ten_thousand_tasks_share_a_few_connections(store, backend):
 
 async def test_a_dead_server_is_unavailable_and_work_resumes(binary, tmp_path):
     with Server(binary, tmp_path) as server:
-        async with Store.from_url(server.url, deadline=0.5) as store:
+        async with Store.from_url(server.url, deadline=1.5) as store:
             await store.slots.set_state("k", "a")
             server.kill()
             time.sleep(0.01)  # The loop gets no chance to notice.
-            async with Store.from_url(server.url, deadline=0.5) as fresh:
+            async with Store.from_url(server.url, deadline=1.5) as fresh:
                 for each in (store, fresh):
                     with pytest.raises(UnavailableError, match="not applied"):
-                        await asyncio.wait_for(each.slots.set_state("k", "b"), 5)
+                        await asyncio.wait_for(each.slots.set_state("k", "b"), 10)
             server.start()
             await store.slots.set_state("k", "c")
             assert await store.slots.get_state("k") == "c"

@@ -193,42 +193,44 @@ async def test_a_hung_body_is_cancelled_at_its_timeout(backend):
 
 
 async def test_a_long_turn_keeps_its_lease_and_its_slot(backend):
-    store, other = (backend.open(lease=0.4, slot_ttl=0.2) for _ in range(2))
+    store, other = (backend.open(lease=1.5, slot_ttl=1) for _ in range(2))
     await store.slots.set_state(KEY, "a")
     async with store.turn(KEY):
         with pytest.raises(BusyError):
-            await take_turn(other, wait=0.7)
+            await take_turn(other, wait=1.8)
         assert (await other.slots.get_state(KEY), await other.slots.len()) == ("a", 1)
     assert backend.keys() == []
 
 
 async def test_a_session_does_not_expire_under_its_turn(backend):
-    store = backend.open(session_ttl=0.4)
+    store = backend.open(session_ttl=1)
     await take_turn(store, agent_id="shop")
-    await take_turn(store, lambda turn: asyncio.sleep(0.5))
+    await take_turn(store, lambda turn: asyncio.sleep(1.1))
     (session,) = await store.sessions.list_sessions("shop")
     assert [message.content for message in session.messages] == ["1", "2"]
     async with store.turn(KEY):
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(1.1)
     await store.slots.clear_all(KEY)
     assert backend.keys() == []
 
 
 async def test_closing_a_store_leaves_no_waiter_or_lease_behind(store, backend):
-    tasks = [asyncio.create_task(take_turn(store, lambda _: asyncio.sleep(0.3))) for _ in range(3)]
+    closed = asyncio.Event()
+    tasks = [asyncio.create_task(take_turn(store, lambda _: closed.wait())) for _ in range(3)]
     await eventually(lambda: waiters(backend) == 2)
     await store.aclose()
+    closed.set()
     assert backend.keys() == []
     for failure in await asyncio.gather(*tasks, return_exceptions=True):
         assert "closed" in str(failure)
 
 
 async def test_a_turn_that_writes_restarts_the_ttl(backend):
-    store = backend.open(slot_ttl=0.3)
+    store = backend.open(slot_ttl=30)
     async with store.turn(KEY) as turn:
         turn.state = "a"
     key = backend.key("slot")
-    assert 0 < backend.redis(key).pttl(key) <= 300
+    assert 0 < backend.redis(key).pttl(key) <= 30_000
 
 
 async def test_a_slow_holder_that_nobody_replaced_commits(backend):

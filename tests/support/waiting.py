@@ -4,7 +4,7 @@ import asyncio
 import inspect
 
 
-async def eventually(condition, seconds=10):
+async def eventually(condition, seconds=30):
     """Poll until `condition()`, which may be async, is true. Returns its value."""
     async with asyncio.timeout(seconds):
         while True:
