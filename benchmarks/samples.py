@@ -11,3 +11,8 @@ DATA = {
     "coupon": None,
 }
 TEXT = "Could I have two green teas and a scone, delivered to the usual address, please?"
+
+
+def scaled_data(scale):
+    """DATA with `scale` times its fields."""
+    return DATA | {f"{name}{n}": value for n in range(1, scale) for name, value in DATA.items()}
