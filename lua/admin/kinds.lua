@@ -12,6 +12,8 @@
 --                            returns whether that added anything
 --   torn(id)                 if it has lost a part: a function that makes the rest usable again,
 --                            or true if it has to be written anew, at the same `revision(id)`
+--   derived                  the parts that an import works out, by `derive(key_of, part, items)`
+--                            for each page that it writes; `lacks(key_of)` if they fall short
 --   main                     the part without which it does not exist, if not the first
 --   count(id)                if a user can own it: how many things it holds, by name
 local base = require("lib/base")

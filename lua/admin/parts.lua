@@ -2,6 +2,7 @@
 -- "<kind of key> <type> ...". A part's content is a flat list: a hash or a sorted set has pairs.
 local base = require("lib/base")
 local WHOLE, WHOLE_ORDER = 32, 11000
+local ADD = { hash = "HSET", zset = "ZADD", list = "RPUSH" }
 local parts = {}
 
 function parts.parse(shape)
@@ -36,10 +37,20 @@ function parts.read(key, type, cursor, paged, largest)
   return { base.read("GET", key) or nil }
 end
 
--- Add content to a key. A sorted set's pairs come score first, as ZADD takes them.
-function parts.write(key, type, items)
-  if type == "string" then return redis.call("SET", key, items[1]) end
-  base.chunked(type == "hash" and "HSET" or type == "zset" and "ZADD" or "RPUSH", key, items)
+-- Functions that give the key of each part: of a stored record, and of one on its way in.
+function parts.stored(id)
+  return function(part) return base.key(part, id) end
+end
+
+function parts.staged(name)
+  return function(part) return base.key("staging", name .. part) end
+end
+
+-- Add content to a part. A sorted set's pairs come score first, as ZADD takes them.
+function parts.write(kind, key_of, part, type, items)
+  if type == "string" then return redis.call("SET", key_of(part), items[1]) end
+  base.chunked(ADD[type], key_of(part), items)
+  if kind.derive then kind.derive(key_of, part, items) end
 end
 
 -- The moment, in milliseconds, at which a key expires, or nil.

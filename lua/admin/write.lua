@@ -13,46 +13,52 @@ local kind, shape, marks = kinds.of[ARGV[1]], parts.parse(ARGV[2]), base.prefix 
 local overwrite, revision = ARGV[3] ~= "0", ARGV[3]:match("^=(.*)")
 local MARK_MILLIS = 30 * 86400 * 1000
 local SIZE = { hash = "HLEN", zset = "ZCARD", list = "LLEN", string = "EXISTS" }
+local names = { unpack(kind.derived or {}) }
+for _, part in ipairs(shape) do names[#names + 1] = part[1] end
 
 local function parse(at)
   local record = {
     id = ARGV[at], user = ARGV[at + 1] ~= "" and ARGV[at + 1], mark = ARGV[at + 3],
     expires = ARGV[at + 2] ~= "0" and tonumber(ARGV[at + 2]) or nil,
-    staged = ARGV[at + 4] ~= "" and base.key("staging", ARGV[at + 4]),
+    staged = ARGV[at + 4] ~= "" and parts.staged(ARGV[at + 4]),
   }
+  local staged = record.staged
+  local dropped = staged and kind.lacks and kind.lacks(staged)
   at = at + 5
-  for part = 1, #shape do
-    local size, items = tonumber(ARGV[at]), {}
+  for i, part in ipairs(shape) do
+    local size = tonumber(ARGV[at])
     at = at + 1
-    if not record.staged then
-      items, at = base.slice(at, at + size - 1), at + size
-    elseif redis.call(SIZE[shape[part][2]], record.staged .. part) ~= size then
-      base.refuse("CONFIGURATION", "Redis dropped part of a record on its way in. Import again.")
+    if staged then
+      dropped = dropped or redis.call(SIZE[part[2]], staged(part[1])) ~= size
+    else
+      record[i], at = base.slice(at, at + size - 1), at + size
     end
-    record[part] = items
+  end
+  if dropped then
+    base.refuse("CONFIGURATION", "Redis dropped part of a record on its way in. Import again.")
   end
   return record, at
 end
 
+local function write(record, key_of)
+  for i, part in ipairs(shape) do parts.write(kind, key_of, part[1], part[2], record[i]) end
+  return key_of
+end
+
 -- Returns false if it turned out to be stored already.
-local function put(record, part)
-  local key, type = base.key(shape[part][1], record.id), shape[part][2]
-  local staged = record.staged and record.staged .. part
-  local merging = kind.merge and redis.call("EXISTS", key) == 1
-  if merging and not staged then
-    staged = base.key("staging", receipt.token)
-    parts.write(staged, type, record[part])
+local function put(record)
+  local stored, staged = parts.stored(record.id), record.staged
+  if kind.merge and redis.call("EXISTS", stored(ARGV[1])) == 1 then
+    staged = staged or write(record, parts.staged(receipt.token))
+    return kind.merge(record.id, staged(ARGV[1]))
   end
-  local new = true
-  if not staged then
-    if #record[part] > 0 then parts.write(key, type, record[part]) end
-  elseif merging then
-    new = kind.merge(record.id, staged)
-  elseif redis.call("PERSIST", staged) == 1 then
-    redis.call("RENAME", staged, key)
+  if not staged then write(record, stored) end
+  for _, name in ipairs(staged and names or {}) do
+    if redis.call("PERSIST", staged(name)) == 1 then
+      redis.call("RENAME", staged(name), stored(name))
+    end
   end
-  if record.expires then redis.call("PEXPIREAT", key, record.expires) end
-  return new
+  return true
 end
 
 -- Returns the position of its outcome in the reply.
@@ -61,16 +67,14 @@ local function store(record)
   if record.expires and record.expires <= base.millis() then return 3 end
   if marked and not overwrite and redis.call("ZSCORE", marks, record.mark) then return 2 end
   if revision and kind.revision(id) ~= revision then return 2 end
-  if not kind.merge then
-    local keys = {}
-    for part = 1, #shape do keys[part] = base.key(shape[part][1], id) end
-    if redis.call("EXISTS", unpack(keys)) > 0 then
-      if not overwrite and redis.call("EXISTS", kinds.main(ARGV[1], id)) == 1 then return 2 end
-      kind.delete(id, kind.owner(id), "cleared")
-    end
+  local keys = {}
+  for i, name in ipairs(names) do keys[i] = base.key(name, id) end
+  if not kind.merge and redis.call("EXISTS", unpack(keys)) > 0 then
+    if not overwrite and redis.call("EXISTS", kinds.main(ARGV[1], id)) == 1 then return 2 end
+    kind.delete(id, kind.owner(id), "cleared")
   end
-  local new = true
-  for part = 1, #shape do new = put(record, part) end
+  local new = put(record)
+  for i = 1, record.expires and #keys or 0 do redis.call("PEXPIREAT", keys[i], record.expires) end
   if kind.renew then kind.renew(id, receipt.token) end
   kind.list(id, record.user, record.expires)
   if marked then require("lib/index").put(marks, record.mark, base.millis() + MARK_MILLIS) end
@@ -83,7 +87,7 @@ return receipt.once(function()
   for _, record in ipairs(records) do
     local outcome = store(record)
     counts[outcome] = counts[outcome] + 1
-    for part = 1, record.staged and #shape or 0 do redis.call("UNLINK", record.staged .. part) end
+    for i = 1, record.staged and #names or 0 do redis.call("UNLINK", record.staged(names[i])) end
   end
   return table.concat(counts, " ")
 end)

@@ -105,7 +105,7 @@ class _Audit:
                 self._damaged.add(str(error))
                 continue
             sound.append(record.id)
-            if is_torn and kind.derive:
+            if is_torn and kind.spare:  # Writing it anew derives those keys again.
                 await self._rewrite(record)
         await self._look(partition, "records", kind.name, *sound)
 

@@ -51,13 +51,11 @@ RECORDS = {
             lazy="entries",
             settle=memories.settle,
             core="memory-entries",
-            derived={"memory-order": "zset", "memory-digests": "hash"},
-            derive=memories.derive,
-            spare=("memory-log", "memory-next"),
+            spare=("memory-order", "memory-digests", "memory-log", "memory-next"),
         ),
     )
 }
-PARTS = {part: kind for kind in RECORDS.values() for part in (*kind.written, *kind.spare)}
+PARTS = {part: kind for kind in RECORDS.values() for part in (*kind.parts, *kind.spare)}
 MAINS = {kind.main: kind for kind in RECORDS.values()}
 # Rebuilt from the records. `dead` without an id lists the dead letters, and is `dead_index` here.
 CHECKED_INDEXES = {"slots", "owned", "dead_index", "failed", "due", "token", "items"}

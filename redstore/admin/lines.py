@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
+from operator import attrgetter
 from typing import Any, BinaryIO, TypeVar
 
 from pydantic_core import from_json, to_json
@@ -21,13 +22,15 @@ from redstore.admin.record import Record, Type
 from redstore.errors import CorruptDataError, InvalidValueError, RedstoreError
 from redstore.keys import FORMAT, show
 from redstore.limits import ID_BYTES
-from redstore.sessions.messages import Message, pack, unpack
+from redstore.sessions.messages import Message, pack_all, unpack
 
 T = TypeVar("T")
 
 _UNREADABLE = (LookupError, ValueError, TypeError, AttributeError, CorruptDataError)
 _OWN = {"kind", "id", "user", "expires", "more"}
 _EXTRAS = ("name", "tool_call_id", "tool_calls", "metadata")
+_get_extras = attrgetter(*_EXTRAS)
+_NO_EXTRAS = _get_extras(Message("user"))
 _SCORE = re.compile(rb"-?\d{1,20}(\.\d+)?(e[+-]?\d{1,2})?")
 _LAST_MILLISECOND = 2**53 // 1000
 _HEADER_CHARACTERS = 10_000
@@ -58,21 +61,21 @@ def _load_bytes(value: Any) -> bytes:
 def _dump_message(packed: bytes, message: Message) -> Any:
     """A message as readable JSON, unless it holds bytes."""
     fields = {"role": message.role, "content": message.content, "id": message.id}
-    fields |= {name: value for name in _EXTRAS if (value := getattr(message, name)) not in ([], {})}
-    for name in ("name", "tool_call_id"):
-        if fields[name] is None:
-            del fields[name]
+    extras = _get_extras(message)
     try:
-        return codec.plain(fields, "") | {"created_at": message.created_at}
+        if extras != _NO_EXTRAS or type(message.content) is not str:
+            given = zip(_EXTRAS, extras, _NO_EXTRAS, strict=True)
+            fields = codec.plain(fields | {name: it for name, it, none in given if it != none}, "")
     except RedstoreError:
         return {"base64": b64encode(packed).decode()}
+    return fields | {"created_at": message.created_at}
 
 
-def _load_message(fields: Any) -> bytes:
+def _load_message(fields: Any) -> Message:
     if "base64" in fields:
-        return _load_bytes(fields)
+        return unpack(_load_bytes(fields), 1, b"")[0]
     created_at, id = datetime.fromisoformat(fields.pop("created_at")), fields.pop("id")
-    return pack(Message(id=id, created_at=created_at, **fields))
+    return Message(id=id, created_at=created_at, **fields)
 
 
 def _dump_part(name: str, type_: Type, content: Any) -> Any:
@@ -94,7 +97,9 @@ def _load_part(name: str, type_: Type, content: Any) -> Any:
     if type_ == "list":
         if type(content) is not list:
             raise TypeError
-        return list(map(_load_message if name == "history" else _load_bytes, content))
+        if name == "history":
+            return pack_all(map(_load_message, content))
+        return list(map(_load_bytes, content))
     if type(content) is dict:
         found = {
             field.encode(): value.encode() if type(value) is str else _load_bytes(value)

@@ -1,7 +1,6 @@
 """A long-term memory as a record. docs/memory.md describes its keys."""
 
 import re
-from collections import Counter
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,8 +12,8 @@ from redstore.memory import records
 from redstore.wire import Script, Wire
 
 _CHANGES = Script("admin/memory_changes")
-# The fields of an entry's state that its indexes are made of. See lua/memory/record.lua.
-_STATE = re.compile(rb"\n([a-z])[a-z]* (\d+) ([0-9a-f]{24}) (\S+)(?: \S+){9} (.*)", re.DOTALL)
+# An entry's place and digest, in a line of state from which lua/memory/record.lua can index it.
+_STATE = re.compile(rb"\n[a-z]+ \d+ ([0-9a-f]{24}) (\S+)(?: \d+){3}(?: \S+){6} ")
 
 
 def owners(id: bytes) -> tuple[str | None, str | None]:
@@ -36,26 +35,9 @@ def view(record: Record) -> dict[str, Any]:
     if entries.keys() != record.parts["memory-rows"].keys():
         raise CorruptDataError(f"{show(record.key)} has lost vectors. Call its reindex().")
     user, scope = owners(record.id)
-    oldest_first = sorted(entries, key=lambda id: _state(entries[id])[2][1:])
+    oldest_first = sorted(entries, key=lambda id: _state(entries[id])[0][1:])
     loaded = (records.load(id, entries[id], record.key).entry for id in oldest_first)
     return {"user_id": user, "scope": scope, "embedder": embedder or None, "entries": loaded}
-
-
-def derive(record: Record) -> dict[str, Any]:
-    """The lists and digests that lua/memory/shelf.lua keeps for these entries."""
-    order: list[bytes] = []
-    digests: Counter[bytes] = Counter()
-    for id, raw in record.parts["memory-entries"].items():
-        tier, weight, place, digest, later = _state(raw)
-        order += place + id, tier + weight + place[-8:] + id
-        if later:
-            order.append(b"l%d:%b%b" % (len(later), later, id))
-        if digest != records.NONE:
-            digests[digest] += 1
-    return {
-        "memory-order": dict.fromkeys(order, b"0"),
-        "memory-digests": {digest: b"%d" % count for digest, count in digests.items()},
-    }
 
 
 async def settle(wire: Wire, record: Record) -> bool:
@@ -73,7 +55,7 @@ async def settle(wire: Wire, record: Record) -> bool:
         latest = parts["memory"].get(b"revision")
         for id, entry, row in zip(changes[::3], changes[1::3], changes[2::3], strict=True):
             # Deriving an entry also marks its sources, which the log does not name.
-            if entry and _state(entry)[3] == records.NONE:
+            if entry and _state(entry)[1] == records.NONE:
                 return False
             for name, value in (("memory-entries", entry), ("memory-rows", row)):
                 parts[name].pop(id, None)

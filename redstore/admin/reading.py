@@ -49,7 +49,7 @@ async def read_records(
     done = 0
     while done < len(ids):
         step = ids[done : done + _STEP]
-        replies = await wire.run_in(partition, _READ, kind.name, kind.read_shape, 1, 0, *step)
+        replies = await wire.run_in(partition, _READ, kind.name, kind.shape, 1, 0, *step)
         done += len(replies)
         for id, reply in zip(step, replies, strict=False):
             if _is_partial(reply):
@@ -66,7 +66,7 @@ async def _read_pages(wire: Wire, partition: int, kind: Kind, id: bytes, whole: 
     prefix = wire.layout.prefixes[partition]
 
     async def read(part: int, cursor: bytes) -> Any:
-        arguments = kind.name, kind.read_shape, part, cursor, id
+        arguments = kind.name, kind.shape, part, cursor, id
         return (await wire.run_in(partition, _READ, *arguments))[0]
 
     for attempt in range(_ATTEMPTS):

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -13,10 +13,6 @@ from redstore.wire import Wire
 Type: TypeAlias = Literal["hash", "zset", "list", "string"]
 
 _discard = deque[Any](maxlen=0).extend
-
-
-def _shape(parts: dict[str, Type]) -> str:
-    return " ".join(f"{name} {type_}" for name, type_ in parts.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +32,7 @@ class Kind:
     settle: Callable[[Wire, "Record"], Awaitable[bool]] | None = None
     # The part without which it does not exist, if that is not the first.
     core: str = ""
-    # Keys of its own that `derive` works out from the parts, and keys that a copy does without.
-    derived: dict[str, Type] = field(default_factory=dict)
-    derive: Callable[["Record"], dict[str, Any]] | None = None
+    # Keys of its own that an export does without.
     spare: tuple[str, ...] = ()
 
     @cached_property
@@ -50,17 +44,9 @@ class Kind:
         return self.core or self.name
 
     @cached_property
-    def written(self) -> dict[str, Type]:
-        return self.parts | self.derived
-
-    @cached_property
-    def read_shape(self) -> str:
+    def shape(self) -> str:
         """The parts as lua/admin/parts.lua takes them."""
-        return _shape(self.parts)
-
-    @cached_property
-    def write_shape(self) -> str:
-        return _shape(self.written)
+        return " ".join(f"{name} {type_}" for name, type_ in self.parts.items())
 
 
 @dataclass(slots=True)

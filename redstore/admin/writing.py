@@ -59,19 +59,16 @@ class Writer:
     async def add(self, record: Record) -> None:
         kind = record.kind
         place = kind.bucket(record.id) % self._wire.layout.partitions, kind
-        parts = record.parts | kind.derive(record) if kind.derive else record.parts
-        contents = [_flatten(type_, parts[name]) for name, type_ in kind.written.items()]
+        contents = [_flatten(type_, record.parts[name]) for name, type_ in kind.parts.items()]
         size = sum([sum(map(len, items)) + 8 * len(items) for items in contents])
         staged = os.urandom(8).hex() + "." if size > _BATCH_BYTES else ""
         batch = self._batches.get(place) or self._batches.setdefault(place, _Batch())
         mark = self._mark(record, contents) if kind.work else ""
         batch.arguments += record.id, record.user, record.expires, mark, staged
-        for part, ((name, type_), items) in enumerate(
-            zip(kind.written.items(), contents, strict=True), 1
-        ):
+        for name, items in zip(kind.parts, contents, strict=True):
             if staged:
-                await self._stage(place[0], f"{staged}{part}", type_, items)
-                batch.arguments.append(len(parts[name]))
+                await self._stage(*place, staged, name, items)
+                batch.arguments.append(len(record.parts[name]))
             else:
                 batch.arguments.append(len(items))
                 batch.arguments += items
@@ -89,19 +86,22 @@ class Writer:
             digest.update(item)
         return digest.hexdigest()
 
-    async def _stage(self, partition: int, name: str, type_: str, items: list[bytes]) -> None:
+    async def _stage(
+        self, partition: int, kind: Kind, staged: str, part: str, items: list[bytes]
+    ) -> None:
+        target = kind.name, staged, part, kind.parts[part]
         start = size = 0
         for end in range(2, len(items) + 2, 2):
             size += sum(map(len, items[end - 2 : end])) + 16
             if size >= _BATCH_BYTES or end >= len(items):
-                await self._wire.run_in(partition, _STAGE, name, type_, *items[start:end])
+                await self._wire.run_in(partition, _STAGE, *target, *items[start:end])
                 start, size = end, 0
 
     async def _send(self, place: tuple[int, Kind]) -> None:
         partition, kind = place
         batch = self._batches.pop(place)
         self._waiting_bytes -= batch.size
-        arguments = kind.name, kind.write_shape, self._overwrite, *batch.arguments
+        arguments = kind.name, kind.shape, self._overwrite, *batch.arguments
         self._flying.append((kind, self._wire.run_in(partition, _WRITE, *arguments)))
         await asyncio.sleep(0)  # Lets it leave, so that Redis works while we parse.
         if len(self._flying) > _IN_FLIGHT:

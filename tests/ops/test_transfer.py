@@ -220,6 +220,23 @@ async def test_a_faulty_file_names_its_line_and_writes_nothing(lines, target, fa
 
 
 @one_server
+@pytest.mark.parametrize("size", [3, 600])
+async def test_a_memorys_indexes_are_built_as_they_were(backend, store, target, file, size):
+    def indexes(place):
+        client = place.redis(order := place.key("memory-order"))
+        return client.zrange(order, 0, -1), client.hgetall(place.key("memory-digests"))
+
+    memory = store.memory(user_id=7, embedder=None)
+    await memory.remember_many(MemoryEntry(f"{n // 2} {'tea ' * 250}") for n in range(size))
+    await store.admin.export_file(file)
+    await target.open().admin.import_file(file)
+    assert indexes(target) == indexes(backend)
+    target.clients[0].delete(target.key("memory-order"))
+    assert await findings(target.open(), repair=True) == []
+    assert (indexes(target), target.keys("staging")) == (indexes(backend), [])
+
+
+@one_server
 async def test_a_large_record_takes_several_short_lines_and_needs_them_all(store, target):
     history = [Message("user", f"{n} {'tea ' * 250}") for n in range(2000)]
     await store.sessions.append_messages("chat", history, create_for="shop")
