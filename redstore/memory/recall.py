@@ -1,6 +1,5 @@
 """What `recall` adds to a search: use and importance, a reranker, and corrections first."""
 
-import asyncio
 from datetime import datetime, timedelta
 from hashlib import blake2b
 
@@ -87,6 +86,19 @@ def _comes_first(later: Record, earlier: Record, evidence: Evidence, asked_for: 
     )
 
 
+def _may_correct(newest: list[MemoryEntry]) -> list[int]:
+    """The places of the entries that are worth comparing with those after them."""
+    places, denied = [], False
+    for place, entry in reversed(list(enumerate(newest))):
+        stated = entry.memory_type != _TURN
+        cued = statements.has_cue(entry.content, by_value=stated)
+        # "I eat meat" has no cue, yet corrects "I do not eat meat".
+        if (cued or (denied and stated)) and not entry.derived_from and place < len(newest) - 1:
+            places.append(place)
+        denied = denied or (cued and stated and statements.denies(entry.content))
+    return places[::-1]
+
+
 def _corrections(text: str, index: Index, ranked: list[Record]) -> dict[str, str | None]:
     """The latest correction of each result that has one. None overrules a stored link."""
     newest = sorted(ranked, key=lambda record: record.moment, reverse=True)
@@ -95,12 +107,7 @@ def _corrections(text: str, index: Index, ranked: list[Record]) -> dict[str, str
         for record in newest
         if len(record.entry.content) <= statements.LONGEST and record.id in index.row_of
     ]
-    laters = [
-        place
-        for place, entry in enumerate(record.entry for record in newest[:-1])
-        if not entry.derived_from
-        and statements.may_correct(entry.content, by_value=entry.memory_type != _TURN)
-    ]
+    laters = _may_correct([record.entry for record in newest])
     if not laters:
         return {}
     newest = newest[laters[0] :]
@@ -199,9 +206,12 @@ async def recall(
     """The entries to put before a model, which are then recorded as used."""
     query = await engine.encoder.parse(text)
     wanted = max(limit + _SPARE, _RERANKED if reranker else 0)
-    (found, index), now = await asyncio.gather(
-        _candidates(engine, query, filter, limit, wanted), engine.shelf.now()
-    )
+    clock = engine.shelf.clock()  # It shares the search's round trip.
+    try:
+        found, index = await _candidates(engine, query, filter, limit, wanted)
+        now = load_time(await clock)
+    finally:
+        clock.cancel()
     if not found:
         return []
     if reranker:

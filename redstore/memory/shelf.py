@@ -96,8 +96,12 @@ class Shelf:
         revision, *found = await replies(calls)
         return revision or b"", chain(*found)
 
+    def clock(self) -> asyncio.Future[bytes]:
+        """Ask for the server's time, in microseconds."""
+        return self.run(_NOW)
+
     async def now(self) -> datetime:
-        return load_time(await self.run(_NOW))
+        return load_time(await self.clock())
 
     async def scan(
         self, which: Iterable[MemoryType] | MemoryTier = MemoryType, page: int = BATCH_ENTRIES

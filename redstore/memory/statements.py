@@ -67,10 +67,14 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
 
 
-def may_correct(text: str, *, by_value: bool) -> bool:
-    """A quick test that every correction passes. `by_value` includes those that do not say so."""
+def denies(text: str) -> bool:
+    return bool(_NEGATION.search(text.lower()))
+
+
+def has_cue(text: str, *, by_value: bool) -> bool:
+    """A quick test for words of change or denial, and with `by_value` for those of one value."""
     cue = _CUE_OR_VALUE if by_value else _CUE
-    return len(text) <= LONGEST and "?" not in text and bool(cue.search(" " + text.lower()))
+    return "?" not in text and bool(cue.search(" " + text.lower()))
 
 
 class Statement:
@@ -79,7 +83,7 @@ class Statement:
     def __init__(self, text: str, speaker: str | None = None) -> None:
         self.text = text = text.removeprefix(f"{speaker}: ")
         self.lower = lower = text.lower()
-        self.negated = bool(_NEGATION.search(lower))
+        self.negated = denies(text)
         self.says = Evidence.NONE
         if _CHANGE.search(lower):
             self.says = Evidence.SAYS_CHANGED

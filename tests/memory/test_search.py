@@ -158,6 +158,13 @@ async def test_a_correction_is_recalled_first(memory):
 
 
 @ONCE
+async def test_a_statement_is_recalled_before_its_earlier_denial(memory):
+    said = ["I do not eat meat", "I eat meat"]
+    await memory.remember_many(map(MemoryEntry, said))
+    assert contents(await memory.recall("Do I not eat meat?")) == said[::-1]
+
+
+@ONCE
 async def test_a_reranker_is_blended_in_and_checked(store, memory):
     class Reranker:
         short = False
