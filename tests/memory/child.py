@@ -17,15 +17,15 @@ async def race(store):
 
 
 async def hang(store):
-    calls = 0
-
     async def llm(prompt):
-        nonlocal calls
-        if (calls := calls + 1) == 3:
+        # The count is read from Redis, since a run that loses its lease begins again.
+        if (await open_memory(store).info()).derived == 2:
             print("half way", flush=True)
-            await asyncio.sleep(60)
-        return f"Summary {calls}"
+            await asyncio.Event().wait()
+        return "A summary"
 
+    # The imports of a first run would hold up the renewal of so short a lease.
+    await open_memory(store, "nobody").consolidate()
     await store.maintenance_worker(embedder=WordEmbedder(), llm=llm).run()
 
 
@@ -36,7 +36,8 @@ async def serve(store):
 
 
 async def main(role, url, namespace):
-    async with Store.from_url(url, namespace=namespace, lease=0.5) as store:
+    options = {"lease": 1} if role == "hang" else {}
+    async with Store.from_url(url, namespace=namespace, **options) as store:
         await globals()[role](store)
 
 

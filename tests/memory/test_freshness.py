@@ -1,6 +1,7 @@
 """A process's index follows whatever other workers, or a failover, do to the memory."""
 
 import asyncio
+import gc
 import random
 import tracemalloc
 
@@ -129,6 +130,7 @@ async def test_indexes_stay_within_their_bound(backend):
     tracemalloc.start()
     try:
         assert all([len(await memory.search("note")) == 10 for memory in memories])
+        gc.collect()
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from math import exp, log
 
 import pytest
@@ -24,11 +25,13 @@ def judge(prompt):
 
 
 def test_strength_fades_with_idleness_and_less_with_use():
-    entry = MemoryEntry("note", created_at=ago(hours=100))
-    assert entry.strength() == pytest.approx(exp(-1.5), rel=1e-3)
-    used = replace(entry, access_count=3, last_accessed_at=ago(hours=10))
-    assert used.strength() == pytest.approx(exp(-0.15 / (1 + log(4))), rel=1e-3)
-    assert replace(used, session_count=3).strength() > used.strength() + 0.01
+    now = datetime.now(UTC)
+    entry = MemoryEntry("note", created_at=now - timedelta(hours=100))
+    assert entry.strength(now) == pytest.approx(exp(-1.5))
+    assert entry.strength() <= entry.strength(now)
+    used = replace(entry, access_count=3, last_accessed_at=now - timedelta(hours=10))
+    assert used.strength(now) == pytest.approx(exp(-0.15 / (1 + log(4))))
+    assert replace(used, session_count=3).strength(now) > used.strength(now) + 0.01
     for lasting in (
         {"pinned": True},
         {"memory_type": "preference"},

@@ -48,6 +48,7 @@ async def test_another_worker_finishes_a_run_that_was_killed(store, memory, star
     child = await start("hang")
     assert await child.stdout.readline() == b"half way\n"
     child.kill()
+    await child.wait()
     assert (await memory.info()).derived == 2
 
     worker = store.maintenance_worker(embedder=WordEmbedder(), llm=replying("Finished"))
@@ -56,7 +57,7 @@ async def test_another_worker_finishes_a_run_that_was_killed(store, memory, star
         await worker.run_until_idle()
         return not (await memory.info()).upkeep_pending
 
-    await eventually(finished)
+    await eventually(finished, 60)
     assert Counter(id for entry in await memory.list() for id in entry.derived_from) == Counter(ids)
 
 
