@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from typing import Any
 
 from redstore import codec
-from redstore.checkpoints import copying, pruning, records
+from redstore.checkpoints import copying, pruning, records, stored
 from redstore.checkpoints.records import Blob, Checkpoint, Loaded, Write, escape, unescape
 from redstore.checkpoints.thread import Thread
 from redstore.errors import ConflictError, NotFoundError
 from redstore.keys import Id, Key, encode_id, show, user_of
+from redstore.tasks import replies
 from redstore.wire import Script, Wire, lists
 
 _PUT = Script("checkpoints/put")
@@ -39,19 +41,19 @@ class Checkpoints:
     ) -> bool:
         """Store a checkpoint. False, storing nothing, if a transcript has its entries' numbers.
 
-        A thread that has no user yet gets `user_id`, or the user whom its id names.
+        A thread that has no user yet gets `user_id`.
         """
         id, scope = encode_id(thread, "thread_id"), escape(ns)
         place = records.place_of(scope, checkpoint.id)
         parent = records.place_of(scope, checkpoint.parent)
-        fields, carried = _dump(checkpoint, scope, place)
+        fields, carried = stored.dump(checkpoint, scope, place)
         builds = checkpoint.continues or not checkpoint.versions.keys() <= checkpoint.changed.keys()
         if not ns:
             self._gone.pop(id, None)
         outcome = await self._write(
             _PUT,
-            *(id, _owner(thread, user_id), self._ttl, scope, place, parent, int(builds)),
-            *lists(fields, _dump_entries(checkpoint, scope), carried),
+            *(id, _owner(user_id), self._ttl, scope, place, parent, int(builds)),
+            *lists(fields, stored.dump_entries(checkpoint, scope), carried),
         )
         if outcome == b"pruned":
             raise _overtaken(id)
@@ -79,11 +81,11 @@ class Checkpoints:
     ) -> None:
         """Add pending writes to a checkpoint, which may still be on its way."""
         for write in writes:
-            _check_size(write.channel, write.value)
+            stored.check_size(write.channel, write.value)
         await self._write(
             _ADD_WRITES,
             encode_id(thread, "thread_id"),
-            _owner(thread, user_id),
+            _owner(user_id),
             self._ttl,
             records.place_of(escape(ns), checkpoint_id),
             records.pack(writes),
@@ -94,27 +96,11 @@ class Checkpoints:
         found, scope = self._thread(thread), escape(ns)
         if not ns:  # Each run begins so, and may save a subgraph before its own first checkpoint.
             self._gone.pop(found.id, None)
-        return await self._load(found, scope, records.place_of(scope, checkpoint_id))
+        reply = await self._read(found, records.place_of(scope, checkpoint_id), scope)
+        return stored.load(reply, found.key) if reply else None
 
-    async def _load(self, thread: Thread, ns: bytes, place: bytes) -> Loaded | None:
-        reply = await self._wire.run(_READ, thread.id, ns, place)
-        if reply is None:
-            return None
-        place, raw, links, values, batches = reply
-        record = records.load_record(raw, thread.key)
-        parent, *versions = links.split(b"\n")
-        return Loaded(
-            unescape(place[len(ns) + 1 :]),
-            unescape(parent) or None,
-            record.body,
-            record.metadata,
-            {
-                unescape(version.partition(b":")[0]): records.unpack(value, 2, thread.key)
-                for version, value in zip(filter(None, versions), values, strict=True)
-                if value is not None
-            },
-            records.merge_writes(batches, thread.key),
-        )
+    def _read(self, thread: Thread, place: bytes, ns: bytes) -> asyncio.Future[Any]:
+        return self._wire.run(_READ, thread.id, ns, place)
 
     async def history(
         self,
@@ -124,12 +110,14 @@ class Checkpoints:
         only: str | None = None,
         before: str | None = None,
         where: Callable[[Blob], bool] | None = None,
-    ) -> AsyncIterator[tuple[str, Loaded]]:
-        """The checkpoints of one namespace or of all, each with its namespace, the newest first.
+        limit: int | None = None,
+    ) -> AsyncIterator[list[Loaded]]:
+        """The checkpoints of one namespace or of all, in pages, the newest first.
 
-        `only` and `before` are checkpoint ids, and `where` tests the metadata.
+        `only` and `before` are checkpoint ids, and `where` tests the metadata. `limit` only keeps
+        the pages from being larger than the caller needs.
         """
-        found, step = self._thread(thread), 1
+        found, step = self._thread(thread), min(limit or _MOST_AT_ONCE, _MOST_AT_ONCE)
         below = escape(before) if before else None
         async for places in found.places(None if ns is None else escape(ns), below):
             if only:
@@ -141,14 +129,10 @@ class Checkpoints:
                     for field, raw in page.items()
                     if raw and where(records.load_record(raw, found.key).metadata)
                 ]
-            done = 0
-            # Most callers want the first few, so the steps start small.
-            while some := [(p.partition(b":")[0], p) for p in places[done : done + step]]:
-                loaded = await asyncio.gather(*[self._load(found, *each) for each in some])
-                for (scope, _), checkpoint in zip(some, loaded, strict=True):
-                    if checkpoint:
-                        yield unescape(scope), checkpoint
-                done, step = done + step, min(2 * step, _MOST_AT_ONCE)
+            for start in range(0, len(places), step):
+                some = places[start : start + step]
+                read = await replies([self._read(found, p, p.partition(b":")[0]) for p in some])
+                yield [stored.load(reply, found.key) for reply in read if reply]
 
     async def replay(
         self, thread: Key, ns: str, checkpoint_id: str | None, channels: Collection[str]
@@ -204,7 +188,7 @@ class Checkpoints:
     async def copy(self, source: Key, target: Key) -> None:
         """Add all of one thread's checkpoints to another."""
         threads = self._thread(source), self._thread(target)
-        await copying.copy(*threads, _owner(target, None), self._ttl)
+        await copying.copy(*threads, _owner(user_of(target)), self._ttl)
 
     async def prune(self, thread: Key) -> None:
         """Keep only the newest checkpoint of each namespace, and the ancestors that it needs."""
@@ -214,7 +198,7 @@ class Checkpoints:
         """Delete the checkpoints of some runs from every thread, except those that others need."""
 
         async def visit(thread: Thread) -> None:
-            if any(await thread.read("HMGET", *map(pruning.run_field, runs))):
+            if any(await thread.read("HMGET", *map(records.run_field, runs))):
                 await pruning.prune(thread, set(runs))
 
         threads = [self._thread(id) async for id in self.threads()] if runs else []
@@ -229,47 +213,5 @@ def _overtaken(id: bytes) -> ConflictError:
     )
 
 
-def _owner(thread: Key, user_id: Id | None) -> bytes:
-    if user_id is None:
-        user_id = user_of(thread)
+def _owner(user_id: Id | None) -> bytes:
     return b"" if user_id is None else encode_id(user_id, "user_id")
-
-
-def _check_size(channel: str, value: Blob) -> None:
-    codec.sized(value[1], f"The channel {channel!r}")
-
-
-def _dump(checkpoint: Checkpoint, ns: bytes, place: bytes) -> tuple[list[bytes], list[bytes]]:
-    """A checkpoint's fields with their values, and the fields of the values that it carries."""
-    links, carried = [escape(checkpoint.parent or "")], []
-    fields: list[bytes] = []
-    for channel, version in checkpoint.versions.items():
-        line = records.link(channel, version)
-        if channel not in checkpoint.changed:
-            links.append(line)
-            if channel in checkpoint.filled:
-                carried.append(b"value:%b:%b" % (ns, line))
-        elif value := checkpoint.changed[channel]:
-            _check_size(channel, value)
-            links.append(line)
-            fields += b"value:%b:%b" % (ns, line), records.pack(value)
-    heads = [(append.transcript, append.head) for append in checkpoint.appends]
-    record = checkpoint.body, checkpoint.metadata, checkpoint.run, checkpoint.replayed, heads
-    fields += b"checkpoint:" + place, records.pack(record), b"links:" + place, b"\n".join(links)
-    if checkpoint.run:
-        fields += pruning.run_field(checkpoint.run), b"1"
-    for append in checkpoint.appends:
-        if append.parent and append.shared:
-            fork = b"%d %b" % (append.shared, escape(append.parent))
-            fields += b"transcript:%b:%b" % (ns, escape(append.transcript)), fork
-    return fields, carried
-
-
-def _dump_entries(checkpoint: Checkpoint, ns: bytes) -> list[bytes]:
-    fields: list[bytes] = []
-    for append in checkpoint.appends:
-        name = escape(append.transcript)
-        for number, entry in enumerate(append.entries, append.head - len(append.entries) + 1):
-            packed = codec.sized(records.pack(entry), "A message")
-            fields += records.entry_field(number, ns, name), packed
-    return fields

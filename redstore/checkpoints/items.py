@@ -1,13 +1,15 @@
 """JSON documents under a path of labels and a key, listed by any prefix of that path."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from redstore import codec
 from redstore.checkpoints.records import escape, unescape
 from redstore.keys import Id, encode_id
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 Namespace: TypeAlias = tuple[str, ...]
@@ -16,6 +18,7 @@ _PUT = Script("checkpoints/put_item")
 _DELETE = Script("checkpoints/delete_item")
 _NAMESPACES = Script("checkpoints/namespaces")
 _PAGE = 5000
+_STEP = 1000  # Namespaces, each of which costs the script a command.
 
 
 class Item(NamedTuple):
@@ -80,11 +83,8 @@ class Items:
         await self._wire.run(_DELETE, id)
 
     async def _read(self, ids: Sequence[bytes], *fields: str) -> list[Any]:
-        layout, read = self._layout, self._wire.read
-        reads = [
-            read(layout.partition(i), "HMGET", layout.record(b"item", i), *fields) for i in ids
-        ]
-        return [await reads[0]] if len(reads) == 1 else await asyncio.gather(*reads)
+        places = [self._layout.locate(b"item", id) for id in ids]
+        return await replies([self._wire.read(p, "HMGET", key, *fields) for p, key in places])
 
     async def load(self, ids: Sequence[bytes]) -> list[Item | None]:
         """Each item, or None."""
@@ -109,34 +109,45 @@ class Items:
 
         An item's entry changes whenever the item does. Pass it to `listed_id`.
         """
-
-        async def walk(partition: int) -> list[bytes]:
-            key = self._layout.key(partition, b"items")
-            found: list[bytes] = []
-            start, end = _bounds(prefix)
-            while most is None or len(found) < most:
-                size = _PAGE if most is None else min(_PAGE, most - len(found))
-                page = await self._wire.read(
-                    partition, "ZRANGEBYLEX", key, start, end, "LIMIT", 0, size
-                )
-                found += page
-                if len(page) < size:
-                    break
-                start = b"(" + page[-1]
-            return found
-
-        pages = await asyncio.gather(*map(walk, range(self._layout.partitions)))
-        return sorted([entry for page in pages for entry in page])[:most]
+        key = partial(self._layout.key, kind=b"items")
+        size = min(most or _PAGE, _PAGE)
+        first, end = _bounds(prefix)
+        starts = dict.fromkeys(range(self._layout.partitions), first)
+        found: list[bytes] = []
+        while starts:
+            pages = await replies(
+                [
+                    self._wire.read(p, "ZRANGEBYLEX", key(p), start, end, "LIMIT", 0, size)
+                    for p, start in starts.items()
+                ]
+            )
+            found += chain(*pages)
+            if most:
+                found = sorted(found)[:most]
+            # A partition may have more that counts, unless its page was short or reached the cut.
+            starts = {
+                p: b"(" + page[-1]
+                for p, page in zip(starts, pages, strict=True)
+                if len(page) == size and (len(found) != most or page[-1] < found[-1])
+            }
+        return sorted(found)
 
     async def namespaces(self, prefix: Namespace) -> set[Namespace]:
         """The namespaces under a prefix that hold an item."""
+        first, end = _bounds(prefix)
+        starts = dict.fromkeys(range(self._layout.partitions), first)
         found: set[bytes] = set()
-
-        async def walk(partition: int) -> None:
-            start, end = _bounds(prefix)
-            while page := await self._wire.run_in(partition, _NAMESPACES, start, end):
-                found.update(page)
-                start = b"[%b;" % page[-1]
-
-        await asyncio.gather(*map(walk, range(self._layout.partitions)))
+        while starts:
+            pages = await replies(
+                [
+                    self._wire.run_in(p, _NAMESPACES, start, end, _STEP)
+                    for p, start in starts.items()
+                ]
+            )
+            found.update(*pages)
+            starts = {
+                p: b"[%b;" % page[-1]
+                for p, page in zip(starts, pages, strict=True)
+                if len(page) == _STEP
+            }
         return set(map(_labels, found))

@@ -27,11 +27,6 @@ class _Node:
     transcripts: list[tuple[bytes, int]]
 
 
-def run_field(run: str) -> bytes:
-    """The mark of a run that made checkpoints in a thread."""
-    return b"run:" + escape(run)
-
-
 async def prune(thread: Thread, runs: set[str] | None) -> None:
     """Drop the checkpoints of `runs`, or with None all but the newest of each namespace."""
     for _ in range(_ATTEMPTS):
@@ -131,7 +126,7 @@ def _with_ancestors(kept: set[bytes], nodes: dict[bytes, _Node], fields: set[byt
 async def _needed_fields(thread: Thread, kept: list[_Node]) -> set[bytes]:
     """The values, transcripts and marks of runs that these checkpoints name."""
     needed = {field for node in kept for field in node.values.values()}
-    needed.update(run_field(node.run) for node in kept if node.run)
+    needed.update(records.run_field(node.run) for node in kept if node.run)
     heads: dict[tuple[bytes, bytes], int] = {}
     for node in kept:
         for transcript, head in node.transcripts:

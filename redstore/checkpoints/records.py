@@ -61,6 +61,7 @@ class Checkpoint:
 class Loaded(NamedTuple):
     """A stored checkpoint, with its values and its pending writes in the order of their tasks."""
 
+    ns: str
     id: str
     parent: str | None
     body: Blob
@@ -79,6 +80,8 @@ class Record(NamedTuple):
     transcripts: Sequence[tuple[str, int]]
 
 
+# A step names the same few channels, versions and checkpoints again and again.
+@lru_cache(4096, typed=True)
 def escape(part: object) -> bytes:
     """A part of a field's name."""
     raw = codec.dump_text(str(part), "A name in a checkpoint")
@@ -95,16 +98,14 @@ def place_of(ns: bytes, checkpoint_id: str | None) -> bytes:
     return b"%b:%b" % (ns, escape(checkpoint_id)) if checkpoint_id else b""
 
 
-# Most versions of a checkpoint were in its parent too.
-@lru_cache(4096, typed=True)
-def link(channel: str, version: object) -> bytes:
-    """A channel's line in the field `links:<place>`."""
-    return b"%b:%b" % (escape(channel), escape(version))
-
-
 def entry_field(number: int, ns: bytes, transcript: bytes) -> bytes:
     """The field of one entry of a transcript."""
     return b"entry:%d:%b:%b" % (number, ns, transcript)
+
+
+def run_field(run: str) -> bytes:
+    """The mark of a run that made checkpoints in a thread."""
+    return b"run:" + escape(run)
 
 
 def pack(value: Any) -> bytes:

@@ -115,10 +115,14 @@ async def delta_channels_saved_at_exit(saver):
 async def a_failed_branch(saver):
     calls = []
 
+    async def others_are_saved():
+        saved = await saver.aget_tuple(thread())
+        return saved and sum(channel == "log" for _, channel, _ in saved.pending_writes) == 11
+
     async def work(number):
         calls.append(number)
         if number == 2 and calls.count(2) == 1:
-            await asyncio.sleep(0.02)
+            await eventually(others_are_saved)
             raise RuntimeError
         return {"log": [number]}
 
@@ -212,6 +216,15 @@ async def test_another_savers_checkpoints_can_be_copied_in_newest_first(saver):
         parent = each.parent_config or thread(checkpoint_ns="")
         await saver.aput(parent, *each[1:3], each.checkpoint["channel_versions"])
     assert await graph_on(saver).ainvoke({"log": []}, thread()) == {"log": ["old", 1, 2]}
+
+
+@pytest.mark.backends("redis7")
+async def test_a_limit_counts_across_threads_and_pages(saver):
+    for id in "ab":
+        for _ in range(12):
+            await graph_on(saver).ainvoke({"log": []}, thread(id))
+    for limit, expected in ((0, 0), (1, 1), (33, 33), (40, 40), (100, 72), (None, 72)):
+        assert len([each async for each in saver.alist(None, limit=limit)]) == expected
 
 
 async def test_an_unchanged_channel_is_not_stored_again(backend, saver):
@@ -321,10 +334,14 @@ async def test_erasing_a_user_removes_the_threads_that_name_them(backend, store,
 async def test_a_run_does_not_bring_back_a_thread_that_was_erased_under_it(
     backend, store, saver, durability, nested
 ):
+    async def all_so_far_is_saved():
+        newest, parent = (await history(graph, thread(), limit=2))[:2]
+        return newest.values["profile"] == "erase" and parent.tasks[0].result
+
     async def erase(state):
         if state["profile"] == "erase":
-            await eventually(lambda: durability == "exit" or b"erase" in backend.everything())
-            await asyncio.sleep(0.02)  # The checkpoint before this step is on its way too.
+            if durability != "exit":
+                await eventually(all_so_far_is_saved)
             await store.erase_user(7)
         return {}
 

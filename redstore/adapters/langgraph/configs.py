@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableConfig
 
 from redstore import InvalidValueError, Key, StateKey, Store, keys, sync
 from redstore.adapters.stores import async_store
+from redstore.sync import facade
 
 AnyStore: TypeAlias = Store | sync.Store
 
@@ -16,7 +17,7 @@ RUNTIME = "__pregel_runtime"
 
 def core_of(store: AnyStore) -> Store:
     """The async store, which serves both kinds of call."""
-    return store._core if isinstance(store, sync.Store) else async_store(store)
+    return async_store(facade.core_of(store))
 
 
 def as_key(thread_id: object) -> Key:
@@ -36,8 +37,9 @@ def user_of(config: RunnableConfig) -> keys.Id | None:
     """The `user_id` of the config or its run's context, or else the user whom its thread names."""
     named, metadata = config.get("configurable") or {}, config.get("metadata") or {}
     context = getattr(named.get(RUNTIME), "context", None)
-    fields = context if isinstance(context, Mapping) else {}
-    in_context = getattr(context, "user_id", fields.get("user_id"))
+    in_context = getattr(context, "user_id", None)
+    if context and isinstance(context, Mapping):
+        in_context = context.get("user_id", in_context)
     for user in (named.get("user_id"), metadata.get("user_id"), in_context):
         if user is not None and user != "":
             return str(user)

@@ -126,17 +126,17 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread, ns = thread_of(config)
         loaded = await self._checkpoints.load(thread, ns, get_checkpoint_id(config))
-        return self._tuple(thread, ns, loaded) if loaded else None
+        return self._tuple(thread, loaded) if loaded else None
 
-    def _tuple(self, thread: Key, ns: str, loaded: Loaded) -> CheckpointTuple:
+    def _tuple(self, thread: Key, loaded: Loaded) -> CheckpointTuple:
         load = self.serde.loads_typed
         checkpoint = load(loaded.body)
         checkpoint["channel_values"] = {name: load(value) for name, value in loaded.values.items()}
         return CheckpointTuple(
-            _config(thread, ns, loaded.id),
+            _config(thread, loaded.ns, loaded.id),
             checkpoint,
             load(loaded.metadata),
-            _config(thread, ns, loaded.parent) if loaded.parent else None,
+            _config(thread, loaded.ns, loaded.parent) if loaded.parent else None,
             [*map(self._pending, loaded.writes)],
         )
 
@@ -151,6 +151,17 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
+        async for thread, page in self._pages(config, filter, before, limit):
+            for loaded in page:
+                yield self._tuple(thread, loaded)
+
+    async def _pages(
+        self,
+        config: RunnableConfig | None,
+        filter: dict[str, Any] | None,
+        before: RunnableConfig | None,
+        limit: int | None,
+    ) -> AsyncIterator[tuple[Key, Sequence[Loaded]]]:
         def matches(packed: Blob) -> bool:
             metadata = self.serde.loads_typed(packed)
             return all(metadata.get(name) == value for name, value in (filter or {}).items())
@@ -162,18 +173,17 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
             threads: list[Key] = [thread async for thread in self._checkpoints.threads()]
         else:
             threads = [as_key(named["thread_id"])]
-        count = 0
         for thread in threads:
-            async for ns, loaded in self._checkpoints.history(
+            async for page in self._checkpoints.history(
                 thread,
                 named.get("checkpoint_ns"),
                 only=named.get("checkpoint_id"),
                 before=get_checkpoint_id(before) if before else None,
                 where=matches if filter else None,
+                limit=limit,
             ):
-                yield self._tuple(thread, ns, loaded)
-                count += 1
-                if count == limit:
+                yield thread, page[:limit]
+                if limit is not None and (limit := limit - len(page)) <= 0:
                     return
 
     async def aget_delta_channel_history(
@@ -262,13 +272,15 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        found = self.alist(config, filter=filter, before=before, limit=limit)
+        pages = self._pages(config, filter, before, limit)
 
-        async def step() -> CheckpointTuple | None:
-            return await anext(found, None)
+        async def step() -> tuple[Key, Sequence[Loaded]] | None:
+            return await anext(pages, None)
 
-        while item := run(step()):
-            yield item
+        while found := run(step()):
+            thread, page = found
+            for loaded in page:
+                yield self._tuple(thread, loaded)
 
 
 def _several(ids: Sequence[Any], name: str) -> Sequence[Any]:
