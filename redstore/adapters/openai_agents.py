@@ -79,11 +79,14 @@ class RedstoreSession(SessionABC):
                 self.session_id, messages, create_for=agent, user_id=self.user_id
             )
         except NotFoundError:
-            raise ConflictError(
-                f"Session {show(self.session_id.encode())} was deleted, erased or expired under "
-                "this run, so its items were not stored. Run the agent again."
-            ) from None
+            raise self._gone() from None
         self._written_in = run
+
+    def _gone(self) -> ConflictError:
+        return ConflictError(
+            f"Session {show(self.session_id.encode())} was deleted, erased or expired under this "
+            "run, so its items were not stored. Run the agent again."
+        )
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove the last item and return it, or None if there is none."""
@@ -110,9 +113,14 @@ class RedstoreSession(SessionABC):
             session = await self._sessions.load_session(self.session_id)
             if session is None:
                 return False
-            session.messages = messages
-            await self._sessions.save_session(session, overwrite=True)
-        return True
+            # Not `overwrite`, which would bring back a session that was erased meanwhile.
+            while session:
+                session.messages = messages
+                with suppress(ConflictError):
+                    await self._sessions.save_session(session)
+                    return True
+                session = await self._sessions.load_session(self.session_id)
+        raise self._gone()
 
     _validatable_pop = pop_item
 

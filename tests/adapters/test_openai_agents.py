@@ -171,15 +171,35 @@ async def test_a_wrong_key_pops_nothing_from_an_encrypted_session(store):
     assert [await right.pop_item() for _ in range(3)] == [said("two"), said("one"), None]
 
 
+async def compact(session, *output):
+    client = Mock()
+    client.responses.compact = AsyncMock(return_value=Mock(output=list(output), usage=None))
+    compacting = OpenAIResponsesCompactionSession("s", session, client=client)
+    await compacting.run_compaction({"force": True, "compaction_mode": "input"})
+
+
 async def test_compaction_replaces_the_history_in_one_write(store, monkeypatch):
     session = RedstoreSession("s", store)
     await session.add_items([said("one"), said("two")])
     monkeypatch.setattr(session, "clear_session", None)
-    client = Mock()
-    client.responses.compact = AsyncMock(return_value=Mock(output=[said("both")], usage=None))
-    compacting = OpenAIResponsesCompactionSession("s", session, client=client)
-    await compacting.run_compaction({"force": True, "compaction_mode": "input"})
+    await compact(session, said("both"))
     assert await session.get_items() == [said("both")]
+
+
+async def test_compaction_does_not_bring_back_a_session_that_was_erased_under_it(
+    backend, store, monkeypatch
+):
+    session, save = RedstoreSession("s", store, user_id=7), store.sessions.save_session
+    await session.add_items([said("private")])
+
+    async def erase_then_save(*args, **options):
+        await store.erase_user(7)
+        await save(*args, **options)
+
+    monkeypatch.setattr(store.sessions, "save_session", erase_then_save)
+    with pytest.raises(ConflictError, match="erased"):
+        await compact(session, said("private, in short"))
+    assert b"private" not in backend.everything()
 
 
 async def test_erasing_a_user_removes_their_sessions(backend, store):
