@@ -2,6 +2,7 @@ import asyncio
 import copy
 import re
 from datetime import UTC, datetime
+from zlib import crc32
 
 import pytest
 
@@ -16,7 +17,7 @@ from redstore import (
     StateKey,
     TooLargeError,
 )
-from tests.support.waiting import eventually
+from redstore.testing import advance_time
 
 CALLS = [{"id": f"c{n}", "function": {"name": "look", "arguments": "{}"}} for n in (1, 2)]
 
@@ -181,6 +182,17 @@ async def test_pages_miss_nothing_among_ties_and_deletions(sessions):
         await sessions.page(user_id=7, cursor="nonsense")
 
 
+@pytest.mark.backends("redis7")
+async def test_pages_are_full_when_one_partition_holds_the_newest(backend):
+    sessions = backend.open(partitions=8).sessions
+    ids = sorted(map(str, range(160)), key=lambda id: crc32(id.encode()) % 8)
+    for id in ids:
+        await saved(sessions, id=id)
+    first = await sessions.page(agent_id="shop", limit=18)
+    second = await sessions.page(agent_id="shop", limit=18, cursor=first.cursor)
+    assert [session.id for session in first.sessions + second.sessions] == ids[::-1][:36]
+
+
 async def test_saving_a_session_from_a_page_keeps_its_history(sessions):
     id = (await saved(sessions, "a")).id
     (header,) = (await sessions.page(agent_id="shop")).sessions
@@ -204,15 +216,24 @@ async def test_a_reused_id_belongs_only_to_its_new_agent(backend):
     assert await lasting.session_exists("s")
 
 
-async def test_no_key_outlives_an_expired_session(backend):
-    sessions = backend.open(session_ttl=0.5).sessions
-    session = await saved(sessions, "a", user_id=7)
-    token = await sessions.create_resume_token(session.id)
-    await asyncio.sleep(0.3)
-    await sessions.append_messages(session.id, [Message("user", "b")])
-    await asyncio.sleep(0.3)
-    assert texts((await sessions.load_by_resume_token(token)).messages) == ["a", "b"]
-    await eventually(lambda: backend.keys() == [], seconds=1)
+async def test_all_keys_of_a_session_expire_together_from_its_last_write(backend):
+    def moments():
+        keys = backend.keys()
+        return [backend.redis(key).pexpiretime(key) for key in keys]
+
+    store = backend.open(session_ttl=1000)
+    session = await saved(store.sessions, "a", user_id=7)
+    token = await store.sessions.create_resume_token(session.id)
+    (first,) = set(moments())
+    await asyncio.sleep(0.002)  # so that the next write is in a later millisecond
+    await store.sessions.append_messages(session.id, [Message("user", "b")])
+    (last,) = set(moments())
+    assert (len(moments()), 0 < first < last) == (5, True)
+    if backend.name == "memory":
+        await advance_time(store, 600)
+        assert texts((await store.sessions.load_by_resume_token(token)).messages) == ["a", "b"]
+        await advance_time(store, 401)
+        assert backend.keys() == []
 
 
 async def test_a_token_is_secret_replaceable_and_dies_with_its_session(sessions, backend):
