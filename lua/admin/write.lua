@@ -4,14 +4,13 @@
 -- user, expiry (0 for none), its mark if it is work, the name under which it is staged if it is,
 -- and for each part its size, followed by its content unless it is staged.
 -- Returns "<written> <kept> <expired>".
--- `imported` holds the marks of queued work, which is gone once it is done and must not come back.
 local base = require("lib/base")
 local parts = require("admin/parts")
 local receipt = require("lib/receipt")
 local kinds = require("admin/kinds")
-local kind, shape, marks = kinds.of[ARGV[1]], parts.parse(ARGV[2]), base.prefix .. "imported"
+local marks = require("admin/marks")
+local kind, shape = kinds.of[ARGV[1]], parts.parse(ARGV[2])
 local overwrite, revision = ARGV[3] ~= "0", ARGV[3]:match("^=(.*)")
-local MARK_MILLIS = 30 * 86400 * 1000
 local SIZE = { hash = "HLEN", zset = "ZCARD", list = "LLEN", string = "EXISTS" }
 local names = { unpack(kind.derived or {}) }
 for _, part in ipairs(shape) do names[#names + 1] = part[1] end
@@ -65,7 +64,7 @@ end
 local function store(record)
   local id, marked = record.id, record.mark ~= ""
   if record.expires and record.expires <= base.millis() then return 3 end
-  if marked and not overwrite and redis.call("ZSCORE", marks, record.mark) then return 2 end
+  if marked and not overwrite and marks.has(record.mark) then return 2 end
   if revision and kind.revision(id) ~= revision then return 2 end
   local keys = {}
   for i, name in ipairs(names) do keys[i] = base.key(name, id) end
@@ -77,7 +76,7 @@ local function store(record)
   for i = 1, record.expires and #keys or 0 do redis.call("PEXPIREAT", keys[i], record.expires) end
   if kind.renew then kind.renew(id, receipt.token) end
   kind.list(id, record.user, record.expires)
-  if marked then require("lib/index").put(marks, record.mark, base.millis() + MARK_MILLIS) end
+  if marked then marks.add(record.mark) end
   return new and 1 or 2
 end
 

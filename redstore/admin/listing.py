@@ -1,7 +1,6 @@
 """Lists slots, sessions and memories, a page at a time. A damaged one is listed as such."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -83,10 +82,6 @@ async def _pages(
         yield codec.pairs(flat)
 
 
-def _starting_with(text: bytes) -> bytes:
-    return re.sub(rb"([\\*?\[\]])", rb"\\\1", text) + b"*"
-
-
 async def longer_keys(wire: Wire, id: bytes, most: int) -> list[str]:
     """Some keys that go on from this one, as "42:7" does from "42", and have mail or a slot."""
     key = wire.layout.key
@@ -96,7 +91,7 @@ async def longer_keys(wire: Wire, id: bytes, most: int) -> list[str]:
         mail = await wire.read(partition, "SMEMBERS", key(partition, b"kinds"))
         indexes = {key(partition, b"due", kind): b"mail:" for kind in mail}
         for index, head in (indexes | {key(partition, b"slots"): b""}).items():
-            options = "MATCH", _starting_with(head + id + b":"), "COUNT", 1000
+            options = "MATCH", scanning.starting_with(head + id + b":"), "COUNT", 1000
             async for page in _pages(wire, partition, "ZSCAN", index, *options):
                 found.update(name.removeprefix(head).decode(errors="replace") for name in page)
                 if len(found) >= most:
@@ -125,7 +120,7 @@ def slots(wire: Wire, chat: bytes, user: bytes, state: bytes) -> AsyncIterator[L
 
     if user:
         return _each(wire, "slot", user, read)
-    pattern = _starting_with(chat)
+    pattern = scanning.starting_with(chat)
     return chain_reads(map(walk, range(wire.layout.partitions)))
 
 

@@ -40,7 +40,6 @@ class Exit(IntEnum):
     FOUND_FAULT = 1
     BAD_INPUT = 2
     NO_SERVER = 3
-    INTERRUPTED = 130
 
 
 def with_store(

@@ -1,11 +1,11 @@
 """Reads keys that are not ours."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 from redstore import codec
+from redstore.admin.scanning import starting_with
 from redstore.wire import Settings, Wire
 
 _GONE, _NO_EXPIRY = -2, -1
@@ -21,7 +21,7 @@ class Source:
 
     async def scan(self, prefix: str) -> None:
         """Find the keys that start with `prefix`."""
-        pattern = re.sub(rb"([\\*?\[\]])", rb"\\\1", codec.dump_text(prefix, "`prefix`")) + b"*"
+        pattern = starting_with(codec.dump_text(prefix, "`prefix`"))
         for partition, *_ in await self._wire.servers():
             cursor = None
             while cursor != b"0":
