@@ -5,6 +5,7 @@ A suite is a module that ends with `main(run)`, where `run` is an async function
 
 import argparse
 import asyncio
+import gc
 import json
 import os
 import statistics
@@ -161,6 +162,8 @@ def main(run):
     parser.add_argument("--only", default="", help="run only the work whose name has this text")
     parser.add_argument("--json", help="also write the results to this file")
     options = parser.parse_args()
+    # A full collection of the frameworks' classes takes as long as a round, and would decide it.
+    gc.freeze()
     with ExitStack() as stack:
         bench = Bench(stack, options)
         asyncio.run(run(bench))

@@ -4,7 +4,7 @@ local base = require("lib/base")
 local receipt = require("lib/receipt")
 local slot = require("lib/slot")
 local id, user, ttl, fence = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
-local direct = { id = id, key = base.key("slot", id), once = false, write = false, wipe = false }
+local direct = { id = id, key = base.key("slot", id), once = false, write = false }
 
 -- Call `write` with the script's own arguments, once, and only if the fence holds.
 function direct.once(write)
@@ -18,20 +18,9 @@ function direct.once(write)
   end)
 end
 
-function direct.write(changes)
-  slot.apply(slot.plan(id, changes), user, ttl, receipt.token)
-end
-
--- The changes that delete every data field.
-function direct.wipe()
-  local changes = {}
-  for _, field in ipairs(base.read("HKEYS", direct.key)) do
-    if field:sub(1, 5) == "data:" then
-      changes[#changes + 1] = field
-      changes[#changes + 1] = base.ABSENT
-    end
-  end
-  return changes
+-- `plan` stands in for slot.plan.
+function direct.write(changes, plan)
+  slot.apply((plan or slot.plan)(id, changes), user, ttl, receipt.token)
 end
 
 return direct

@@ -43,4 +43,18 @@ function reshape.plan(plan, changes)
   return plan
 end
 
+-- A plan that makes `changes`, which delete nothing, all the data of a slot. It writes the hash
+-- anew, which takes far less work than comparing the fields.
+function reshape.anew(id, changes)
+  local plan, names = require("lib/slot").plan(id, {}), {}
+  for i = 1, #changes, 2 do names[#names + 1] = changes[i]:sub(6) end
+  local order = #names > 0 and table.concat(names, "\n") .. "\n"
+  local own = { "state", plan.state, "birth", plan.birth, "user", plan.user, "order", order }
+  for i = 1, #own, 2 do
+    if own[i + 1] then changes[#changes + 1], changes[#changes + 2] = own[i], own[i + 1] end
+  end
+  plan.sets, plan.anew, plan.empty = changes, true, not (order or plan.state)
+  return plan
+end
+
 return reshape

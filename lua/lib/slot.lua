@@ -65,6 +65,7 @@ function slot.apply(plan, user, ttl, token)
   end
   local birth, owner, expires = plan.birth, plan.user, ttl > 0 and base.millis() + ttl or nil
   local named = not owner and user ~= ""
+  if plan.anew then redis.call("UNLINK", plan.key) end
   if plan.deleted then base.chunked("HDEL", plan.key, plan.deleted) end
   base.chunked("HSET", plan.key, plan.sets)
   if not birth then redis.call("HSET", plan.key, "birth", token) end

@@ -2,4 +2,4 @@
 -- Delete all the data of a slot and keep its state.
 local direct = require("lib/direct")
 
-return direct.once(function() direct.write(direct.wipe()) end)
+return direct.once(function() direct.write({}, require("lib/reshape").anew) end)

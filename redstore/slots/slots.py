@@ -1,6 +1,7 @@
 """Reads and atomic writes of slots, outside any turn."""
 
 from collections.abc import AsyncIterator, Awaitable, Mapping
+from itertools import islice
 from typing import Any, overload
 
 from redstore import codec
@@ -8,6 +9,7 @@ from redstore.codec import ABSENT, Model
 from redstore.keys import Key, identify
 from redstore.slots import fields
 from redstore.slots.context import SlotContext
+from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
 _SET = Script("slots/set")
@@ -19,6 +21,7 @@ _CLEAR_ALL = Script("slots/clear_all")
 _TRANSITION = Script("slots/transition")
 _COUNT = Script("slots/count")
 _SCAN = Script("slots/scan")
+_SCANS_AT_ONCE = 32
 
 
 class Slots:
@@ -70,7 +73,7 @@ class Slots:
         """All fields, in the order in which they were first written."""
         partition, name = self._layout.locate(b"slot", identify(key)[0])
         return fields.load_data(
-            codec.pairs(await self._wire.read(partition, "HGETALL", name)), name
+            codec.pairs(await self._wire.read(partition, b"HGETALL", name)), name
         )
 
     async def set_data(self, key: Key, field: str, value: Any) -> None:
@@ -114,10 +117,12 @@ class Slots:
 
     async def scan(self) -> AsyncIterator[str]:
         """The id of every slot, in no order. Mass deletion meanwhile can make one come twice."""
-        for partition in range(self._layout.partitions):
-            cursor = None
-            while cursor != b"0":
-                cursor, *ids = await self._wire.run_in(partition, _SCAN, cursor or b"0")
+        cursors = dict.fromkeys(range(self._layout.partitions), b"0")
+        while asked := list(islice(cursors, _SCANS_AT_ONCE)):
+            calls = [self._wire.run_in(each, _SCAN, cursors.pop(each)) for each in asked]
+            for partition, (cursor, *ids) in zip(asked, await replies(calls), strict=True):
+                if cursor != b"0":
+                    cursors[partition] = cursor
                 for id in ids:
                     yield id.decode()
 
