@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from redstore.wire.link import Link
 
 _LANES = 4
-_BATCH_WORK = 96
-_SCRIPT_WORK = 4  # A plain command counts 1.
+_LEAST_WORK, _MOST_WORK = 32, 128
+_SCRIPT_WORK = 2  # A plain command counts 1.
 _BATCH_BYTES = 500_000
 _BORROW_SECONDS = 1.0  # The pool renews a connection's credentials only when it is given back.
 _FRESH_SECONDS = 0.001
@@ -56,11 +56,17 @@ class Server:
             self.lanes.add(Lane(self))
 
     def take(self) -> list[Call]:
-        """The next batch. Small batches let the server work while we read earlier replies."""
+        """The next batch. Small ones let the server work while we read earlier replies.
+
+        They grow with the queue, or a distant server would get too few calls a round trip.
+        """
         batch: list[Call] = []
         size = work = 0
         queue = self.queue
-        while queue and work < _BATCH_WORK and size < _BATCH_BYTES:
+        most = _LEAST_WORK if len(queue) < 2 * _LEAST_WORK else min(len(queue) // 2, _MOST_WORK)
+        while queue and size < _BATCH_BYTES:
+            if work >= most and queue[0].subject != batch[-1].subject:
+                break  # A run of calls on one key stays together, which keeps it in order.
             call = queue.popleft()
             if call.future.done():
                 self.link.settle(call)
