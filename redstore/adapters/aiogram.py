@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from functools import lru_cache
-from types import MappingProxyType
 from typing import Any
 
 from redstore import InvalidValueError, SlotContext, StateKey, Store, Turn, Worker
@@ -30,9 +29,10 @@ from pydantic import ValidationError
 __all__ = ["Inbox", "RedstoreIsolation", "RedstoreStorage", "state_key"]
 
 # The fenced slots of the locks that this task, or the one that spawned it, has taken.
-_held: ContextVar[Mapping[tuple[Store, StorageKey], SlotContext]] = ContextVar(
-    "redstore_locks", default=MappingProxyType({})
+_held: ContextVar[tuple[tuple[Store, StorageKey, SlotContext], ...]] = ContextVar(
+    "redstore_locks", default=()
 )
+_UNCHANGED_BY_JSON = frozenset({str, int, float, bool, type(None)})
 
 
 @lru_cache(4096)
@@ -45,6 +45,8 @@ def state_key(key: StorageKey) -> StateKey:
 
 def _as_json(data: dict[str, Any]) -> dict[str, Any]:
     """What aiogram's RedisStorage would give back: text keys, lists for tuples, plain enums."""
+    if {*map(type, data)} == {str} and _UNCHANGED_BY_JSON.issuperset(map(type, data.values())):
+        return data
     converted: dict[str, Any] = json.loads(json.dumps(data))
     return converted
 
@@ -62,7 +64,10 @@ class RedstoreStorage(BaseStorage):
         return RedstoreIsolation(self.store, wait=wait, timeout=timeout)
 
     def _slot(self, key: StorageKey) -> SlotContext:
-        return _held.get().get((self.store, key)) or self.store.slots.context(state_key(key))
+        for store, held, slot in _held.get():
+            if store is self.store and (held is key or held == key):
+                return slot
+        return SlotContext(self.store.slots, state_key(key))
 
     async def set_state(self, key: StorageKey, state: StateType = None) -> None:
         await self._slot(key).set_state(state.state if isinstance(state, State) else state)
@@ -108,7 +113,7 @@ class RedstoreIsolation(BaseEventIsolation):
     async def lock(self, key: StorageKey) -> AsyncGenerator[None, None]:
         async with self.store.lock(state_key(key), wait=self._wait, timeout=self._timeout) as slot:
             outer = _held.get()
-            _held.set({**outer, (self.store, key): slot})
+            _held.set(((self.store, key, slot), *outer))
             try:
                 yield
             finally:
