@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -85,9 +86,11 @@ class Memory:
     async def edit(self, id: str, content: str) -> MemoryEntry | None:
         """Replace only the content of an entry. Returns the entry, or None if there is none."""
         while record := await self._shelf.get(encode_id(id)):
-            record.entry.content = content
-            if await self._engine.remember([record.entry], only_if=record.version):
-                return await self.get(id)
+            entry = record.entry
+            if entry.content != content:  # A verdict ends with the words that it was about.
+                entry = replace(entry, content=content, contradicted_by=None, superseded_by=None)
+            if await self._engine.remember([entry], only_if=record.version):
+                return entry
         return None
 
     async def is_duplicate(self, content: str) -> bool:

@@ -182,6 +182,16 @@ async def test_a_contradiction_is_linked_and_nothing_is_hidden(memory):
 
 
 @ONCE
+async def test_an_edit_ends_a_contradiction_only_if_it_changes_the_words(memory):
+    earlier, later = await memory.remember_many(map(MemoryEntry, MOVED))
+    await memory.harmonize()
+    for content, contradicted_by in ((MOVED[0], later), ("I was born in Leeds", None)):
+        edited = await memory.edit(earlier, content)
+        assert (edited.content, edited.contradicted_by) == (content, contradicted_by)
+        assert edited == await memory.get_by_id(earlier)
+
+
+@ONCE
 @pytest.mark.parametrize("form", ["Order {} is ready", "The code is {}"])
 async def test_look_alikes_do_not_push_aside_the_one_that_is_asked_for(memory, form):
     await memory.remember_many(MemoryEntry(form.format(n)) for n in range(100, 160))
