@@ -187,11 +187,11 @@ if hasattr(os, "register_at_fork"):
 class Call:
     """A coroutine that a thread has started on the loop."""
 
-    __slots__ = ("_running", "loop", "task")
+    _error: BaseException | None = None
+    _result: Any = None
+    _done = False
 
     def __init__(self, work: Coroutine[Any, Any, Any]) -> None:
-        if not asyncio.iscoroutine(work):
-            raise TypeError(f"Expected a coroutine, not {type(work).__name__}.")
         self.loop = loop()
         if asyncio._get_running_loop() is self.loop:
             work.close()
@@ -199,23 +199,28 @@ class Call:
                 "A blocking redstore call was made from an async callback, and would wait for "
                 "itself. Make the callback a plain function."
             )
+        self._work, self._context = work, copy_context()
         self._running = threading.Lock()
         self._running.acquire()
-        self.loop.post(partial(self._start, work, copy_context()))
+        self.loop.post(self._start)
 
-    def _start(self, work: Coroutine[Any, Any, Any], context: Context) -> None:
-        self.task = self.loop.create_task(work, context=context)
-        self.task.add_done_callback(self._end)
+    def _start(self) -> None:
+        self._task = asyncio.Task(self._run(), loop=self.loop, context=self._context)
 
-    def _end(self, task: asyncio.Task[Any]) -> None:
-        if not task.cancelled():
-            task.exception()  # An interrupted caller never asks for it.
+    async def _run(self) -> None:
+        # A done callback would wake the thread one pass of the loop later.
+        try:
+            self._result = await self._work
+        except BaseException as error:
+            self._error = error
+        self._done = True
         self.loop.wake(self._running)
 
     def cancel(self) -> None:
         """Cancel it and let it clean up, which releases what it holds."""
-        self.loop.post(lambda: self.task.cancel())
-        if not (hasattr(self, "task") and self.task.done()):
+        # Through `call_soon`, so that it follows the task's first step.
+        self.loop.post(lambda: self.loop.call_soon(self._task.cancel))
+        if not self._done:
             self._running.acquire(timeout=CLEANUP_SECONDS)
 
     def result(self) -> Any:
@@ -225,7 +230,9 @@ class Call:
         except BaseException:
             self.cancel()
             raise
-        return self.task.result()
+        if self._error is not None:
+            raise self._error
+        return self._result
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:

@@ -31,12 +31,13 @@ class Held(Generic[F]):
         self._facade = facade
 
     def __enter__(self) -> F:
-        scopes.refuse_reentry(self._store, self._key)
+        if outer := scopes.entered():
+            scopes.refuse_reentry(self._store, self._key)
         scope = self._scope = scopes.Scope(self._store, self._key, handler=False)
         self._value = None
         self._waiting = threading.Lock()
         self._waiting.acquire()
-        call = self._call = background.Call(self._run(scopes.entered()))
+        call = self._call = background.Call(self._run(outer))
         try:
             self._waiting.acquire()
             if self._value is None:

@@ -66,7 +66,7 @@ class Scope:
 def entered() -> tuple[Scope, ...]:
     """The bodies that the caller is in, the outermost first."""
     scopes = _ENTERED.get()
-    return scopes and tuple(scope for scope in scopes if scope.thread is not None)
+    return scopes and tuple([scope for scope in scopes if scope.thread is not None])
 
 
 def refuse_reentry(store: object, key: Key) -> None:
