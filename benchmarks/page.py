@@ -22,8 +22,12 @@ TITLES = {
     "ops": "Operations",
     "scale": "Size and growth",
     "cluster": "Cluster and sizing",
-    "width": "Every core operation, beside bare commands",
     "soak": "Soak",
+    "width.core": "Slots, sessions, turns and mailboxes",
+    "width.aiogram": "aiogram",
+    "width.adapters": "OpenAI Agents, LangGraph and conversation memory",
+    "width.memory": "Long-term memory and its tools",
+    "width.ops": "Operations and the command",
 }
 TEXT = Path(__file__).with_name("page.md")
 
@@ -62,9 +66,12 @@ def tables(results):
         columns = list(dict.fromkeys(cell["column"] for cell in cells))
         works = {}
         for cell in cells:
-            works.setdefault(cell["work"], {})[cell["column"]] = f"{cell['ratio']:.2f}"
+            # The blocking form of an operation shares its row.
+            found = works.setdefault(cell["work"].removeprefix("sync "), {})
+            found.setdefault(cell["column"], []).append(f"{cell['ratio']:.2f}")
         lines = [
-            [work, *(found.get(each, "") for each in columns)] for work, found in works.items()
+            [work, *(" / ".join(found.get(each, ())) for each in columns)]
+            for work, found in works.items()
         ]
         parts.append(table(["Operation", *columns], lines))
     if facts := results["facts"]:
@@ -117,6 +124,11 @@ def machine():
 
 
 def write_page(results, folder):
-    sections = {name: f"## {TITLES[name]}\n\n{tables(found)}" for name, found in results.items()}
+    sections = {
+        name.replace(
+            ".", "_"
+        ): f"{'###' if '.' in name else '##'} {TITLES[name]}\n\n{tables(found)}"
+        for name, found in results.items()
+    }
     (folder / "benchmarks.md").write_text(TEXT.read_text().format(machine=machine(), **sections))
     draw([row for found in results.values() for row in found["rows"]], folder / "benchmarks.svg")
