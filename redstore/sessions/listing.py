@@ -1,10 +1,12 @@
 """Lists the sessions of an agent or a user, newest first, across partitions."""
 
 from base64 import b64decode, urlsafe_b64encode
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
+from redstore import codec
 from redstore.errors import InvalidValueError
-from redstore.sessions.session import Session
+from redstore.sessions.session import Session, load_session
 from redstore.tasks import replies
 from redstore.wire import Script, Wire
 
@@ -23,13 +25,13 @@ class SessionPage(NamedTuple):
     cursor: str | None
 
 
-def dump_cursor(place: Place) -> str:
+def _dump_cursor(place: Place) -> str:
     """A place as URL-safe text."""
     return urlsafe_b64encode(b"%r %b" % place).decode()
 
 
-def load_cursor(cursor: str) -> Place:
-    """Undo `dump_cursor`."""
+def _load_cursor(cursor: str) -> Place:
+    """Undo `_dump_cursor`."""
     try:
         score, id = b64decode(cursor, b"-_", validate=True).split(b" ", 1)
         return float(int(float(score))), id
@@ -37,13 +39,38 @@ def load_cursor(cursor: str) -> Place:
         raise InvalidValueError("`cursor` must be the cursor of an earlier page.") from None
 
 
+def _share(wire: Wire, most: int) -> int:
+    """Ids spread evenly, so a partition nearly never holds more than this of the first `most`."""
+    return min(most, 2 * most // wire.layout.partitions + _SPARE, _STEP)
+
+
+async def _guess_places(wire: Wire, field: bytes, owner: bytes, most: int) -> list[Place] | None:
+    """The first `most` entries of an index, stale ones too. None if one round cannot tell.
+
+    Plain reads cost half as much as the script, which counts when there are many partitions.
+    """
+    layout, share = wire.layout, _share(wire, most)
+    first = 0, share - 1, b"REV", b"WITHSCORES"
+    found = await replies(
+        [
+            wire.read(p, b"ZRANGE", layout.key(p, field, owner), *first)
+            for p in range(layout.partitions)
+        ]
+    )
+    parts = [[*zip(map(float, flat[1::2]), flat[::2], strict=True)] for flat in found if flat]
+    places = sorted(chain(*parts), reverse=True)[:most]
+    for part in parts:
+        if len(part) == share and (len(places) < most or part[-1] > places[-1]):
+            return None
+    return places
+
+
 async def list_places(
     wire: Wire, field: bytes, owner: bytes, most: int | None = None, after: Place | None = None
 ) -> list[Place]:
     """The places of the owner's sessions that follow `after`: all, or the first `most`."""
     partitions = wire.layout.partitions
-    # Ids spread evenly, so twice its share and a few more is nearly always all that one must give.
-    step = _STEP if most is None else min(most, 2 * most // partitions + _SPARE, _STEP)
+    step = _STEP if most is None else _share(wire, most)
     unfinished: dict[int, Place | tuple[()]] = dict.fromkeys(range(partitions), after or ())
     places: list[Place] = []
     while unfinished:
@@ -60,3 +87,25 @@ async def list_places(
             reached = {p: last for p, last in reached.items() if last > places[-1]}
         unfinished, step = {**reached}, min(2 * step, _STEP)
     return sorted(places, reverse=True)
+
+
+async def read_page(
+    wire: Wire, field: bytes, owner: bytes, limit: int, cursor: str | None
+) -> SessionPage:
+    """The owner's first `limit` sessions after `cursor`. One more tells if there is a next page."""
+
+    async def load(places: list[Place]) -> list[Session | None]:
+        keys = [wire.layout.locate(b"session", id) for _, id in places]
+        hashes = map(codec.pairs, await replies([wire.read(p, b"HGETALL", k) for p, k in keys]))
+        return [
+            load_session(id, stored, key) if stored.get(field) == owner else None
+            for (_, id), (_, key), stored in zip(places, keys, hashes, strict=True)
+        ]
+
+    places = await _guess_places(wire, field, owner, limit + 1) if cursor is None else None
+    if places is None or not all(sessions := await load(places)):
+        after = None if cursor is None else _load_cursor(cursor)
+        places = await list_places(wire, field, owner, limit + 1, after)
+        sessions = await load(places[:limit])
+    following = _dump_cursor(places[limit - 1]) if len(places) > limit else None
+    return SessionPage([*filter(None, sessions[:limit])], following)

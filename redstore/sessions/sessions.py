@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 from hashlib import sha1
-from typing import Any
 
 from redstore import codec, limits
 from redstore.errors import InvalidValueError, TooLargeError
 from redstore.keys import Id, Key, encode_id, show, user_of
 from redstore.sessions import tokens
 from redstore.sessions.history import read_history
-from redstore.sessions.listing import SessionPage, dump_cursor, list_places, load_cursor
+from redstore.sessions.listing import SessionPage, list_places, read_page
 from redstore.sessions.messages import Message, pack_all, without_orphans
 from redstore.sessions.session import Session, Stored, dump_user, load_session
 from redstore.tasks import replies
@@ -93,11 +92,8 @@ class Sessions:
 
     async def session_exists(self, id: Key) -> bool:
         """Whether there is such a session."""
-        return bool(await self._read_hash(encode_id(id), "HEXISTS", "agent"))
-
-    def _read_hash(self, id: bytes, command: str, *args: str) -> asyncio.Future[Any]:
-        partition, key = self._layout.locate(b"session", id)
-        return self._wire.read(partition, command, key, *args)
+        partition, key = self._layout.locate(b"session", encode_id(id))
+        return bool(await self._wire.read(partition, b"HEXISTS", key, b"agent"))
 
     async def delete_session(self, id: Key) -> None:
         """Delete a session with its history and token. A turn running on it will store nothing."""
@@ -174,20 +170,7 @@ class Sessions:
             raise InvalidValueError("Pass either `agent_id` or `user_id`.")
         field = b"user" if agent_id is None else b"agent"
         owner = encode_id(user_id if agent_id is None else agent_id, f"{field.decode()}_id")
-        after = None if cursor is None else load_cursor(cursor)
-        places = await list_places(
-            self._wire, field, owner, limits.count(limit, "limit") + 1, after
-        )
-        ids = [id for _, id in places[:limit]]
-        hashes = await replies([self._read_hash(id, "HGETALL") for id in ids])
-        sessions = [
-            load_session(id, stored, self._layout.record(b"session", id))
-            for id, stored in zip(ids, map(codec.pairs, hashes), strict=True)
-            if stored.get(field) == owner
-        ]
-        return SessionPage(
-            sessions, dump_cursor(places[limit - 1]) if len(places) > limit else None
-        )
+        return await read_page(self._wire, field, owner, limits.count(limit, "limit"), cursor)
 
     async def clear_agent_sessions(self, agent_id: str, *, atomic: bool = True) -> int:
         """Delete all an agent's sessions and return how many there were.

@@ -212,6 +212,8 @@ async def test_a_reused_id_belongs_only_to_its_new_agent(backend):
     await asyncio.sleep(0.15)
     await saved(lasting, id="s", agent_id="new")
     assert await lasting.list_session_ids("old") == ["keeps the index"]
+    page = await lasting.page(agent_id="old", limit=1)
+    assert ([session.id for session in page.sessions], page.cursor) == (["keeps the index"], None)
     assert await lasting.clear_agent_sessions("old") == 1
     assert await lasting.session_exists("s")
 
