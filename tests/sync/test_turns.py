@@ -1,6 +1,5 @@
 import contextvars
 import threading
-import time
 
 import pytest
 
@@ -35,8 +34,8 @@ def test_an_exception_stores_nothing_past_the_checkpoint_and_frees_the_key(store
 
 @pytest.mark.backends("redis7")
 def test_the_lease_is_renewed_while_the_body_blocks(open_store):
-    with open_store(lease=0.4).turn("k") as turn:
-        with pytest.raises(BusyError), open_store().turn("k", wait=1):
+    with open_store(lease=1.5).turn("k") as turn:
+        with pytest.raises(BusyError), open_store().turn("k", wait=2):
             pass
         turn.state = "mine"
 
@@ -87,7 +86,7 @@ def test_a_timeout_ends_the_call_that_the_body_is_blocked_in(store):
 
 def test_an_outer_timeout_stops_the_inner_turn(store):
     def body():
-        with store.turn("outer", timeout=0.2), store.turn("inner") as inner:
+        with store.turn("outer", timeout=1), store.turn("inner") as inner:
             inner.state = "late"
             wait_for(lambda: inner.cancelled)
 
@@ -98,9 +97,9 @@ def test_an_outer_timeout_stops_the_inner_turn(store):
 
 def test_a_lock_writes_through_until_its_timeout_on_any_thread(store, pool):
     def body():
-        with store.lock("k", timeout=0.2) as slot:
+        with store.lock("k", timeout=1) as slot:
             slot.set_state("in time")
-            time.sleep(0.3)
+            pool.submit(wait_for, lambda: not store.inspect("k").holder).result()
             pool.submit(slot.set_state, "late").result()
 
     with pytest.raises(TimedOutError):

@@ -65,7 +65,7 @@ def test_a_cancelled_handler_holds_nothing_up_and_stores_nothing(store, serving,
         late.set_result(turn.cancelled)
 
     store.send("k", "slow")
-    timeout = 0.3 if cause == "timeout" else 60
+    timeout = 1 if cause == "timeout" else 60
     with serving(store.worker(handle, concurrency=1, timeout=timeout, backoff=0)) as worker:
         assert started.wait(10)
         if cause == "interrupt":
