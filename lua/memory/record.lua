@@ -12,6 +12,7 @@ local PATTERN = "^(%l+) (%d+) (%x+) (%S+) (%d+) (%d+) (%d+) (%S+) "
 local USE = "^%l+ %d+ %x+ %S+ ()(%d+) (%d+) (%d+) (%S+)()"
 local record = {
   parse = false, split_use = false, new = false, dump = false, ranked = false, version = false,
+  links_to = false, list = false,
 }
 
 -- Returns nil for a damaged record.
@@ -47,6 +48,18 @@ end
 -- Its member of `memory-order` for the list of its tier.
 function record.ranked(it)
   return it.tier:sub(1, 1) .. it.weight .. it.place:sub(-8) .. it.id
+end
+
+-- How the members of `memory-order` begin for the entries that `later` contradicts.
+function record.links_to(later)
+  return "l" .. #later .. ":" .. later
+end
+
+-- Enter it in a memory's order and digests.
+function record.list(it, order, digests)
+  redis.call("ZADD", order, "0", it.place .. it.id, "0", record.ranked(it))
+  if it.later ~= "" then redis.call("ZADD", order, "0", record.links_to(it.later) .. it.id) end
+  if it.digest ~= "-" then redis.call("HINCRBY", digests, it.digest, "1") end
 end
 
 function record.version(it)

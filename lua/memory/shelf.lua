@@ -8,6 +8,7 @@ local shelf = {
   open = false, require_model = false, get = false, unchanged = false, save = false, link = false,
   drop_derived = false, remove = false, put = false, wipe = false, close = false,
 }
+local links_to = record.links_to
 local head, arrivals
 local changed, bytes, derived = {}, 0, 0
 
@@ -51,10 +52,6 @@ end
 
 function shelf.save(it)
   redis.call("HSET", keys.entries, it.id, record.dump(it))
-end
-
-local function links_to(later)
-  return "l" .. #later .. ":" .. later
 end
 
 -- Point a record at the entry that contradicts it, or at none. The caller saves it.
@@ -126,13 +123,9 @@ function shelf.put(it, row)
   end
   shelf.save(it)
   redis.call("HSET", keys.rows, it.id, it.place:sub(-8) .. row)
-  redis.call("ZADD", keys.order, "0", it.place .. it.id, "0", record.ranked(it))
+  record.list(it, keys.order, keys.digests)
   bytes = bytes + #it.body
-  if it.digest == "-" then
-    derived = derived + 1
-  else
-    redis.call("HINCRBY", keys.digests, it.digest, "1")
-  end
+  if it.digest == "-" then derived = derived + 1 end
   changed[#changed + 1] = it.id
 end
 

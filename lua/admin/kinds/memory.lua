@@ -5,14 +5,6 @@ local shared = require("admin/kinds/shared")
 local record = require("memory/record")
 local MEMORY_KEYS = { "", "-entries", "-rows", "-order", "-digests", "-log", "-next" }
 
-local function list(it, order, digests)
-  redis.call("ZADD", order, "0", it.place .. it.id, "0", record.ranked(it))
-  if it.later ~= "" then
-    redis.call("ZADD", order, "0", "l" .. #it.later .. ":" .. it.later .. it.id)
-  end
-  if it.digest ~= "-" then redis.call("HINCRBY", digests, it.digest, "1") end
-end
-
 local function lacks(key_of)
   local entries = redis.call("HLEN", key_of("memory-entries"))
   return redis.call("ZCARD", key_of("memory-order")) < 2 * entries
@@ -44,7 +36,7 @@ return {
   derive = function(key_of, part, items)
     if part ~= "memory-entries" then return end
     local order, digests = key_of("memory-order"), key_of("memory-digests")
-    for i = 1, #items, 2 do list(record.parse(items[i], items[i + 1]), order, digests) end
+    for i = 1, #items, 2 do record.list(record.parse(items[i], items[i + 1]), order, digests) end
   end,
   lacks = lacks,
   torn = function(id) return lacks(require("admin/parts").stored(id)) end,
