@@ -109,7 +109,7 @@ def ls(
     if more:
         terminal.note(f"There are more than {most:,}. Narrow the list, or pass --limit.")
     if damage:
-        raise terminal.end_with_fault(f"{damage} `redstore doctor` looks for more.")
+        raise terminal.end_with_fault(damage)
 
 
 async def _print_json(found: AsyncIterator[Any]) -> None:
