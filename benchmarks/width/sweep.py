@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import redis
 import redis.asyncio
@@ -60,9 +60,19 @@ def bare_blocking(client, trips):
     return lambda key: [_send(client, trip) for trip in trips(key)]
 
 
+@cache
+def _plain_client(port):
+    return redis.asyncio.Redis(host="127.0.0.1", port=port)
+
+
 def _send(client, trip):
     if isinstance(trip, tuple):
         return client.execute_command(*trip)
+    if isinstance(client, redis.asyncio.RedisCluster):
+        # Its own transactions take several times as long as a plain client's to the same node.
+        command = trip[0]
+        key = command[3] if command[0] in ("EVAL", "EVALSHA") else command[1]
+        client = _plain_client(client.get_node_from_key(key).port)
     pipeline = client.pipeline(transaction=True)
     for command in trip:
         pipeline.execute_command(*command)
