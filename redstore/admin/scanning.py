@@ -1,8 +1,10 @@
 """Walks the keys of a namespace with SCAN."""
 
+import asyncio
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
+from itertools import cycle
 from typing import TypeAlias
 
 from redstore.admin.kinds import KNOWN, PARTS
@@ -66,8 +68,11 @@ async def visit(wire: Wire, handle: Callable[[int, str, list[bytes]], Awaitable[
             for start in range(0, len(ids), _STEP)
         ]
         waiting, keys = iter(steps), sum(map(len, gathered.values()))
+        # Half set out later, so that Redis serves one half while we handle the other's replies.
+        pauses = cycle((0, 0.001 if keys > _KEYS_AT_ONCE else 0))
 
         async def work() -> None:
+            await asyncio.sleep(next(pauses))
             for step in waiting:
                 await handle(*step)
 
