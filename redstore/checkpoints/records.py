@@ -110,7 +110,7 @@ def run_field(run: str) -> bytes:
 
 def pack(value: Any) -> bytes:
     """A field's stored form."""
-    packed: bytes = msgpack.packb(value)
+    packed: bytes = msgpack.Packer(buf_size=1024).pack(value)  # `packb` would allocate 256 KiB.
     return packed
 
 

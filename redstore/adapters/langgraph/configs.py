@@ -45,6 +45,6 @@ def user_of(config: RunnableConfig) -> keys.Id | None:
             return str(user)
     thread, original = named.get("thread_id"), metadata.get("thread_id")
     # LangGraph turns a StateKey into text, but a run's metadata still has the object itself.
-    return keys.user_of(
-        original if isinstance(original, StateKey) and original == thread else thread
-    )
+    if isinstance(original, StateKey) and original == thread:
+        return original.user_id
+    return keys.user_of(thread) if ":" in str(thread) else None

@@ -1,5 +1,6 @@
 """LangGraph's checkpointer on `store.checkpoints`."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
@@ -116,6 +117,10 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
             Write(task_path, task_id, WRITES_IDX_MAP.get(channel, position), channel, dump(value))
             for position, (channel, value) in enumerate(writes)
         ]
+        if RUNTIME in config["configurable"]:
+            # The step's checkpoint follows two passes of the loop later. So both leave together.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
         await self._checkpoints.add_writes(
             *thread_of(config),
             config["configurable"]["checkpoint_id"],
