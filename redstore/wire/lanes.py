@@ -27,6 +27,14 @@ _BORROW_SECONDS = 1.0  # The pool renews a connection's credentials only when it
 _FRESH_SECONDS = 0.001
 
 
+def _continues(call: Call, last: Call) -> bool:
+    """A run of writes to one key stays in one batch, which keeps it in order.
+
+    A run of reads does not: Redis would hold all their replies at once, and run out of memory.
+    """
+    return call.subject == last.subject and call.script is not None and call.script.writes
+
+
 class Server:
     """The calls that wait for one primary, and the lanes that carry them."""
 
@@ -65,8 +73,8 @@ class Server:
         queue = self.queue
         most = _LEAST_WORK if len(queue) < 2 * _LEAST_WORK else min(len(queue) // 2, _MOST_WORK)
         while queue and size < _BATCH_BYTES:
-            if work >= most and queue[0].subject != batch[-1].subject:
-                break  # A run of calls on one key stays together, which keeps it in order.
+            if work >= most and not _continues(queue[0], batch[-1]):
+                break
             call = queue.popleft()
             if call.future.done():
                 self.link.settle(call)
