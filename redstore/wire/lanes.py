@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _LANES = 4
 _LEAST_WORK, _MOST_WORK = 32, 128
+_RUN_WORK = 256  # Redis holds all the replies to a batch at once, and they may be large.
 _SCRIPT_WORK = 2  # A plain command counts 1.
 _BATCH_BYTES = 500_000
 _BORROW_SECONDS = 1.0  # The pool renews a connection's credentials only when it is given back.
@@ -28,10 +29,7 @@ _FRESH_SECONDS = 0.001
 
 
 def _continues(call: Call, last: Call) -> bool:
-    """A run of writes to one key stays in one batch, which keeps it in order.
-
-    A run of reads does not: Redis would hold all their replies at once, and run out of memory.
-    """
+    """A run of writes to one key stays in one batch, which keeps it in order."""
     return call.subject == last.subject and call.script is not None and call.script.writes
 
 
@@ -72,7 +70,7 @@ class Server:
         size = work = 0
         queue = self.queue
         most = _LEAST_WORK if len(queue) < 2 * _LEAST_WORK else min(len(queue) // 2, _MOST_WORK)
-        while queue and size < _BATCH_BYTES:
+        while queue and work < _RUN_WORK and size < _BATCH_BYTES:
             if work >= most and not _continues(queue[0], batch[-1]):
                 break
             call = queue.popleft()

@@ -37,16 +37,19 @@ def test_a_full_server_refuses_writes_cleanly_and_work_resumes(server, new_load)
     assert not [call for call in load.calls.values() if call.kind == "read" and call.error]
 
 
-async def test_many_reads_of_one_large_value_do_not_fill_the_server(server):
-    size, reads = 50_000, 4000
+@pytest.mark.parametrize("writing", [False, True])
+async def test_many_calls_that_return_one_large_slot_do_not_fill_the_server(server, writing):
+    size, calls = 50_000, 4000
 
-    async def read():
-        return len(await store.slots.get_data("shared", "text"))
+    async def call(slot):
+        data = await (slot.update_data({"n": 1}) if writing else slot.get_all_data())
+        return len(data["text"])
 
     async with Store.from_url(server.url) as store:
-        await store.slots.set_data("shared", "text", "x" * size)
-        assert await asyncio.gather(*[read() for _ in range(reads)]) == [size] * reads
-    assert server.client.info()["used_memory_peak"] < size * reads / 4
+        slot = store.slots.context("shared")
+        await slot.set_data("text", "x" * size)
+        assert await asyncio.gather(*[call(slot) for _ in range(calls)]) == [size] * calls
+    assert server.client.info()["used_memory_peak"] < size * calls / 4
 
 
 async def test_reads_and_deletes_work_on_a_full_server(server):
