@@ -69,7 +69,7 @@ class Engine:
         copy = self.shelf.wire.local(Cache).peek(self.shelf.id)
         if copy is None or copy.index is None or copy.doubtful:
             return None
-        worth_it = len(copy.index) <= _RANKED_ON_A_GUESS and self._fits(copy.head, query)
+        worth_it = 0 < len(copy.index) <= _RANKED_ON_A_GUESS and self._fits(copy.head, query)
         return (copy, copy.index) if worth_it else None
 
     async def search(
