@@ -68,6 +68,8 @@ class Proxy:
         server.close()
 
     def _accept(self, reader, writer):
+        # asyncio leaves Nagle's algorithm on for this listener, which would hold replies for 40 ms.
+        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         link = self._loop.create_task(self._join(reader, writer))
         self._links.add(link)
         link.add_done_callback(self._links.discard)
