@@ -17,6 +17,8 @@ Model = TypeVar("Model", bound=BaseModel)
 ABSENT = b"\xff"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+# The types that JSON gives back as they were, and that cannot be changed in place.
+SCALARS = frozenset({str, int, float, bool, type(None)})
 _PLAIN = frozenset({str, bool, type(None)})
 _LARGEST_INTEGER = 10**4000  # Python refuses to read back numbers of over 4,300 digits.
 

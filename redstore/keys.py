@@ -155,7 +155,7 @@ def user_of(key: object) -> Id | None:
     """The user whom a key names. Text does so only if it can be nothing else: "42:7", not "a:7"."""
     if isinstance(key, StateKey):
         return key.user_id
-    numeric = isinstance(key, str) and _NUMERIC_KEY.fullmatch(key)
+    numeric = isinstance(key, str) and ":" in key and _NUMERIC_KEY.fullmatch(key)
     return int(numeric[1]) if numeric else None
 
 
@@ -164,7 +164,7 @@ def identify(key: Key) -> tuple[bytes, bytes]:
     if isinstance(key, StateKey):
         return key._id, key._owner
     id = encode_id(key, "key")
-    user = user_of(key) if b":" in id else None
+    user = user_of(key)
     return id, b"" if user is None else str(user).encode()
 
 
@@ -177,6 +177,11 @@ def show(id: bytes) -> str:
     """An id or key name as one line that is safe to print."""
     text = id.decode(errors="backslashreplace")
     return text if text.isprintable() else repr(text)
+
+
+def starting_with(text: bytes) -> bytes:
+    """The pattern for SCAN that matches what begins with this very text."""
+    return re.sub(rb"([\\*?\[\]])", rb"\\\1", text) + b"*"
 
 
 @cache
@@ -212,7 +217,7 @@ class Layout:
         self.gates = [prefix + b"gate" for prefix in self.prefixes]
         self.home = partitions
         self.description = b"format=%d partitions=%d" % (FORMAT, partitions)
-        self.pattern = re.sub(rb"([\\*?\[\]])", rb"\\\1", name) + b":{*"
+        self.pattern = starting_with(name + b":{")
 
     def partition(self, id: bytes) -> int:
         """The partition that holds everything stored under `id`."""

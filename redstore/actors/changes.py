@@ -5,10 +5,9 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from redstore import codec
-from redstore.codec import ABSENT
+from redstore.codec import ABSENT, SCALARS
 from redstore.slots import fields
 
-_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 _MISSING = object()
 
 
@@ -37,15 +36,11 @@ class Baseline:
                 if name in moved or name not in data:
                     changes += fields.describe(name)[0], ABSENT
         for name, value in data.items():
-            if (
-                type(value) in _IMMUTABLE
-                and value is values.get(name, _MISSING)
-                and name not in moved
-            ):
+            if type(value) in SCALARS and value is values.get(name, _MISSING) and name not in moved:
                 continue
             field, label = fields.describe(name)
             old = None if name in moved else stored.get(field)
-            if old and type(value) not in _IMMUTABLE and _same(value, old):
+            if old and type(value) not in SCALARS and _same(value, old):
                 continue
             new = codec.dump_json(value, label)
             if old is None or new not in (old, self.models.get(name)):

@@ -10,6 +10,7 @@ from typing import Any
 from redstore import InvalidValueError, SlotContext, StateKey, Store, Turn, Worker
 from redstore.adapters.aiogram_keys import INBOX_SCOPE, fsm_key
 from redstore.adapters.stores import async_store
+from redstore.codec import SCALARS
 from redstore.errors import missing_extra
 from redstore.limits import Duration
 
@@ -32,7 +33,6 @@ __all__ = ["Inbox", "RedstoreIsolation", "RedstoreStorage", "state_key"]
 _held: ContextVar[tuple[tuple[Store, StorageKey, SlotContext], ...]] = ContextVar(
     "redstore_locks", default=()
 )
-_UNCHANGED_BY_JSON = frozenset({str, int, float, bool, type(None)})
 
 
 @lru_cache(4096)
@@ -45,7 +45,7 @@ def state_key(key: StorageKey) -> StateKey:
 
 def _as_json(data: dict[str, Any]) -> dict[str, Any]:
     """What aiogram's RedisStorage would give back: text keys, lists for tuples, plain enums."""
-    if {*map(type, data)} == {str} and _UNCHANGED_BY_JSON.issuperset(map(type, data.values())):
+    if {*map(type, data)} == {str} and SCALARS.issuperset(map(type, data.values())):
         return data
     converted: dict[str, Any] = json.loads(json.dumps(data))
     return converted

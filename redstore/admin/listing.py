@@ -10,6 +10,7 @@ from redstore import codec
 from redstore.admin import kinds, memories, scanning, users
 from redstore.admin.reading import chain_reads, read_records
 from redstore.errors import CorruptDataError
+from redstore.keys import starting_with
 from redstore.memory import MemoryEntry, records
 from redstore.sessions.listing import list_places
 from redstore.sessions.session import load_session
@@ -91,7 +92,7 @@ async def longer_keys(wire: Wire, id: bytes, most: int) -> list[str]:
         mail = await wire.read(partition, "SMEMBERS", key(partition, b"kinds"))
         indexes = {key(partition, b"due", kind): b"mail:" for kind in mail}
         for index, head in (indexes | {key(partition, b"slots"): b""}).items():
-            options = "MATCH", scanning.starting_with(head + id + b":"), "COUNT", 1000
+            options = "MATCH", starting_with(head + id + b":"), "COUNT", 1000
             async for page in _pages(wire, partition, "ZSCAN", index, *options):
                 found.update(name.removeprefix(head).decode(errors="replace") for name in page)
                 if len(found) >= most:
@@ -120,7 +121,7 @@ def slots(wire: Wire, chat: bytes, user: bytes, state: bytes) -> AsyncIterator[L
 
     if user:
         return _each(wire, "slot", user, read)
-    pattern = scanning.starting_with(chat)
+    pattern = starting_with(chat)
     return chain_reads(map(walk, range(wire.layout.partitions)))
 
 

@@ -1,7 +1,6 @@
 """Walks the keys of a namespace with SCAN."""
 
 import asyncio
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from itertools import cycle
@@ -45,11 +44,6 @@ async def scan(wire: Wire) -> AsyncIterator[Page]:
         yield page
     if await wire.servers() != servers:
         raise ConflictError("Partitions moved between servers during the scan. Run it again.")
-
-
-def starting_with(text: bytes) -> bytes:
-    """The pattern that matches what begins with this very text."""
-    return re.sub(rb"([\\*?\[\]])", rb"\\\1", text) + b"*"
 
 
 def key_kind(name: str) -> str:

@@ -114,7 +114,7 @@ class Sessions:
         """
         agent = b"" if create_for is None else encode_id(create_for, "create_for")
         name = encode_id(id)
-        user = dump_user(user_of(id) if user_id is None and b":" in name else user_id)
+        user = dump_user(user_of(id) if user_id is None else user_id)
         await self._wire.run(_APPEND, name, self._ttl, agent, *user, *pack_all(messages))
 
     async def load_messages(self, id: Key, *, last: int | None = None) -> list[Message]:

@@ -15,14 +15,7 @@ return {
   owner = shared.field("mailbox", "user"),
   -- An item never changes, and the copy keeps those that are in both parts.
   stamp = function() return "" end,
-  entries = function(box, user)
-    local kind, id = shared.split(box)
-    return {
-      { base.key("due", kind), "mail:" .. id },
-      { base.prefix .. "kinds", kind, set = true },
-      shared.owned(user, "mailbox:" .. box),
-    }
-  end,
+  entries = shared.due_entries("mailbox", "mail"),
   list = function(box, user)
     local kind, id = shared.split(box)
     index.own(user, "mailbox", box)

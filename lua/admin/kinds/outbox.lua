@@ -12,14 +12,7 @@ return {
     local owned_by = type(head) == "string" and head:match('^[^\n]-","%d+","%a+","(.)')
     return (owned_by and owned_by ~= '"' or shared.is_listed(user, "outbox:" .. box)) and user
   end,
-  entries = function(box, user)
-    local kind, id = shared.split(box)
-    return {
-      { base.key("due", kind), "outbox:" .. id },
-      { base.prefix .. "kinds", kind, set = true },
-      shared.owned(user, "outbox:" .. box),
-    }
-  end,
+  entries = shared.due_entries("outbox", "outbox"),
   list = function(box, user)
     local kind, id = shared.split(box)
     index.own(user, "outbox", box)

@@ -30,4 +30,16 @@ function shared.split(box)
   return box:match("^([^:]*):(.*)$")
 end
 
+-- The `entries` of a key of kind `name` whose id is a box, and which stands in `due` as `what`.
+function shared.due_entries(name, what)
+  return function(box, user)
+    local kind, id = shared.split(box)
+    return {
+      { base.key("due", kind), what .. ":" .. id },
+      { base.prefix .. "kinds", kind, set = true },
+      shared.owned(user, name .. ":" .. box),
+    }
+  end
+end
+
 return shared

@@ -47,4 +47,4 @@ def user_of(config: RunnableConfig) -> keys.Id | None:
     # LangGraph turns a StateKey into text, but a run's metadata still has the object itself.
     if isinstance(original, StateKey) and original == thread:
         return original.user_id
-    return keys.user_of(thread) if ":" in str(thread) else None
+    return keys.user_of(thread)

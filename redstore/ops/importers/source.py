@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from redstore import codec
-from redstore.admin.scanning import starting_with
+from redstore.keys import starting_with
 from redstore.wire import Settings, Wire
 
 _GONE, _NO_EXPIRY = -2, -1
