@@ -122,7 +122,8 @@ async def summarized(summarize: Summarize, summary: str, messages: list[Message]
     names = _parameters(summarize)
     if summary and "summary" not in names:
         messages = [Message("system", summary), *messages]
-    values = {"summary": summary, "messages": messages, "text": render(messages)}
+    rendered = render(messages) if "text" in names else None
+    values = {"summary": summary, "messages": messages, "text": rendered}
     text: str = await background.call(summarize, *(values[name] for name in names))
     if not codec.dump_text(text, "A summary").strip():
         raise InvalidValueError("A summary must not be empty.")
