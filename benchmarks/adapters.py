@@ -1,27 +1,33 @@
 """The adapters beside each framework's own storage."""
 
-import gc
 import operator
 import os
-from importlib import import_module
 from itertools import count
 from typing import Annotated, TypedDict
 
+from agents.extensions.memory import RedisSession
+from agents.testing import assistant_message
+from aiogram import Bot, Dispatcher
+from aiogram.fsm.context import FSMContext
+from aiogram.fsm.storage.base import StorageKey
+from aiogram.fsm.storage.redis import RedisStorage
+from aiogram.types import Update
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import StateGraph
+from redis.asyncio import Redis
+
 from benchmarks.harness import main
 from redstore import Store
+from redstore.adapters.aiogram import RedstoreStorage
+from redstore.adapters.langgraph import RedstoreSaver
+from redstore.adapters.openai_agents import RedstoreSession
 
 _fresh = count()
 
 
 async def aiogram(bench, store):
-    from aiogram import Bot, Dispatcher
-    from aiogram.fsm.context import FSMContext
-    from aiogram.fsm.storage.base import StorageKey
-    from aiogram.fsm.storage.redis import RedisStorage
-    from aiogram.types import Update
-
-    from redstore.adapters.aiogram import RedstoreStorage
-
     bot = Bot("1:benchmark")
     ours, theirs = RedstoreStorage(store), RedisStorage.from_url(bench.url)
     peer = "RedisStorage with its isolation"
@@ -67,12 +73,6 @@ async def aiogram(bench, store):
 
 
 async def openai_agents(bench, store):
-    from agents.extensions.memory import RedisSession
-    from agents.testing import assistant_message
-    from redis.asyncio import Redis
-
-    from redstore.adapters.openai_agents import RedstoreSession
-
     question = {"role": "user", "content": "Which tea goes well with lemon cake? " * 2}
     answer = assistant_message("Try a first flush Darjeeling, brewed short. " * 6).model_dump()
     client = Redis.from_url(bench.url)
@@ -110,13 +110,6 @@ class State(TypedDict):
 
 
 async def langgraph(bench, store):
-    from langgraph.checkpoint.memory import InMemorySaver
-    from langgraph.checkpoint.sqlite import SqliteSaver
-    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-    from langgraph.graph import StateGraph
-
-    from redstore.adapters.langgraph import RedstoreSaver
-
     profile = {f"field {number}": "some text " * 5 for number in range(20)}
 
     def note(state):
@@ -156,10 +149,6 @@ async def langgraph(bench, store):
 
 
 async def run(bench):
-    for framework in ("aiogram", "agents", "langgraph.graph"):
-        import_module(framework)
-    # A full collection of their classes takes as long as a round, and would decide it by chance.
-    gc.freeze()
     async with Store.from_url(bench.url) as store:
         for suite in (aiogram, openai_agents, langgraph):
             await suite(bench, store)

@@ -5,7 +5,6 @@ else stands beside bare commands, which get their arguments ready-made and decod
 """
 
 import asyncio
-import gc
 import json
 from functools import cache
 from inspect import isasyncgen, isgenerator
@@ -265,7 +264,6 @@ async def beside_bare(bench, setting, store, client, *, blocking):
 
 
 async def run(bench):
-    gc.freeze()  # A full collection of the frameworks' classes takes as long as a round.
     for setting in settings(bench):
         async with Store.from_url(setting.url) as store, setting.client() as client:
             await agents(bench, setting, store, client)
