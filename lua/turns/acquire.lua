@@ -5,7 +5,8 @@
 -- milliseconds, the token that the caller's own process is renewing on this actor or "".
 -- If others of the ticket's group (see turns/wait_queue) wait too: "1", then those not yet in the
 -- queue.
--- Returns the slot's hash or { its state } if granted, else the text
+-- Returns the slot's hash if granted; for "state", only { its state or ABSENT } unless the hash is
+-- small. Else the text
 -- "<1 if the ticket was new> <milliseconds left> <milliseconds held> <holder>".
 local base = require("lib/base")
 local lease = require("turns/lease")
@@ -31,7 +32,10 @@ if group_stays or redis.call("EXISTS", key, base.key("line", id)) > 0 then
 end
 local slot = lease.grant(id, ticket, millis, holder, user, held)
 if load == "slot" then return slot end
+local SMALL_BYTES, FIELD_BYTES = 1024, 48 -- A field costs about as much as so many bytes.
+local state, bytes = base.ABSENT, #slot / 2 * FIELD_BYTES
 for i = 1, #slot, 2 do
-  if slot[i] == "state" then return { slot[i + 1] } end
+  if slot[i] == "state" then state = slot[i + 1] end
+  if bytes <= SMALL_BYTES then bytes = bytes + #slot[i + 1] end
 end
-return {}
+return bytes <= SMALL_BYTES and slot or { state }

@@ -4,11 +4,11 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
-from redstore import telemetry
+from redstore import codec, telemetry
 from redstore.errors import LeaseLostError, UnavailableError
 from redstore.keys import Key, identify
 from redstore.slots import SlotContext, Slots
-from redstore.slots.fields import load_state
+from redstore.slots.fields import STATE, load_data, load_state
 from redstore.transport import Script, Transport
 from redstore.turns.hold import Hold
 
@@ -37,16 +37,26 @@ class _FencedSlots(Slots):
 class Lock(Hold):
     """`async with store.lock(key) as slot`. After the block, `slot` writes like `store.slots`."""
 
-    __slots__ = ("_slots", "_state")
+    __slots__ = ("_granted", "_slots")
 
     @property
     def state(self) -> str | None:
         """The slot's state at the moment when the lock was granted."""
-        key = self._turns._transport.layout.record(b"slot", self._id)
-        return load_state(self._state[0], key) if self._state else None
+        granted = self._granted
+        raw = granted[0] if len(granted) == 1 else codec.pairs(granted).get(STATE)
+        return None if raw == codec.ABSENT else load_state(raw, self._slot_key())
+
+    @property
+    def data(self) -> dict[str, Any] | None:
+        """A copy of the slot's data at that moment. None if it has more than a few short fields."""
+        granted = self._granted
+        return None if len(granted) == 1 else load_data(codec.pairs(granted), self._slot_key())
+
+    def _slot_key(self) -> bytes:
+        return self._turns._transport.layout.record(b"slot", self._id)
 
     async def __aenter__(self) -> SlotContext:
-        self._state = await self._acquire(load=b"state")
+        self._granted = await self._acquire(load=b"state")
         self._slots = _FencedSlots(self._turns._transport, self._turns._slot_ttl, self._lease.token)
         return SlotContext(self._slots, self._key)
 

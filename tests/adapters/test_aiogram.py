@@ -19,7 +19,7 @@ from aiogram.fsm.state import State, StatesGroup
 from aiogram.fsm.storage.base import StorageKey
 from aiogram.fsm.storage.redis import DefaultKeyBuilder, RedisStorage
 
-from redstore import BusyError, InvalidValueError, LeaseLostError, StateKey, Store
+from redstore import BusyError, InvalidValueError, LeaseLostError, StateKey, Store, sync
 from redstore.adapters.aiogram import Inbox, RedstoreStorage, state_key
 from tests.adapters.telegram import dispatcher_on, new_bot, update
 
@@ -213,8 +213,33 @@ async def test_processes_that_share_a_chat_lose_nothing(backend, storage):
 
 async def test_a_handler_sees_what_is_written_outside_meanwhile(backend, storage):
     async with storage.create_isolation().lock(KEY):
-        await backend.open().slots.set_state(state_key(KEY), "outside")
+        other = RedstoreStorage(backend.open())
+        await other.set_state(KEY, "outside")
+        await other.set_data(KEY, {"from": "outside"})
         assert await storage.get_state(KEY) == "outside"
+        assert await storage.get_data(KEY) == {"from": "outside"}
+
+
+@pytest.mark.backends("redis7")
+async def test_a_handler_sees_what_it_wrote_with_a_blocking_call(backend, storage):
+    with sync.Store.from_url(backend.url, namespace=backend.namespace) as blocking:
+        for number in range(5):
+            async with storage.create_isolation().lock(KEY):
+                blocking.slots.set_data(state_key(KEY), "number", number)
+                assert await storage.get_data(KEY) == {"number": number}
+
+
+@pytest.mark.parametrize("state", [None, "", "form"])
+@pytest.mark.parametrize(
+    "data", [{}, {"a": [1]}, {"a": "x" * 2000}], ids=["none", "small", "large"]
+)
+async def test_the_first_reads_in_a_lock_give_the_slot(storage, state, data):
+    await storage.set_state(KEY, state)
+    await storage.set_data(KEY, data)
+    async with storage.create_isolation().lock(KEY):
+        assert await storage.get_state(KEY) == state
+        (await storage.get_data(KEY))["changed"] = True
+        assert await storage.get_data(KEY) == data
 
 
 async def test_a_slow_handler_keeps_its_lock(backend):

@@ -6,8 +6,8 @@ import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import lru_cache
+from time import monotonic
 from typing import Any
 
 from aiogram.exceptions import DataNotDictLikeError
@@ -15,7 +15,7 @@ from aiogram.fsm.state import State
 from aiogram.fsm.storage.base import BaseEventIsolation, BaseStorage, StateType, StorageKey
 from pydantic_core import from_json, to_json
 
-from redstore import InvalidValueError, SlotContext, StateKey, Store, Turn
+from redstore import InvalidValueError, Lock, SlotContext, StateKey, Store, Turn, background
 from redstore.adapters.aiogram.feeding import Feed, current_feed, own_feed
 from redstore.adapters.aiogram_keys import DEFAULT_DESTINY, fsm_key
 from redstore.adapters.stores import async_store
@@ -26,24 +26,35 @@ from redstore.limits import Duration
 # In a group, aiogram_dialog files a user's dialogs under the chat, and names the user only here.
 _DIALOG_STACK = re.compile(r"aiogd:stack:<(\d+)>")
 _ALREADY_HELD = nullcontext()
+_FRESH_SECONDS = 0.001
 
 
-@dataclass(slots=True)
-class _Lock:
-    """A lock of the isolation."""
+class _EventLock:
+    """A lock of the isolation. Until its task first waits, the grant answers reads of the slot."""
 
-    store: Store
-    key: StorageKey
-    slot: SlotContext
-    state: str | None  # As it was when the lock was granted.
-    fresh: bool = True
+    def __init__(self, store: Store, key: StorageKey, grant: Lock) -> None:
+        self.store = store
+        self.key = key
+        self.grant = grant
 
-    def age(self) -> None:
-        self.fresh = False
+    async def __aenter__(self) -> None:
+        self.slot = await self.grant.__aenter__()
+        self._fresh_until = monotonic() + _FRESH_SECONDS
+        asyncio.get_running_loop().call_soon(setattr, self, "_fresh_until", 0)
+        self._outer = _locks.get()
+        _locks.set((self, *self._outer))
+
+    async def __aexit__(self, *error: Any) -> None:
+        _locks.set(self._outer)
+        await self.grant.__aexit__(*error)
+
+    def is_fresh(self) -> bool:
+        """The loop does not see a blocking call wait, and `redstore.sync` may beat the clock."""
+        return monotonic() < self._fresh_until and not background.started()
 
 
 # Those that this task, or the one that spawned it, has taken.
-_locks: ContextVar[tuple[_Lock, ...]] = ContextVar("redstore_locks", default=())
+_locks: ContextVar[tuple[_EventLock, ...]] = ContextVar("redstore_locks", default=())
 # The slots that this process's updates have changed and not yet committed.
 _uncommitted: dict[tuple[object, Store, StateKey], asyncio.Event] = {}
 
@@ -158,7 +169,7 @@ class RedstoreStorage(BaseStorage):
                 return transaction.turn
         return None
 
-    def _lock(self, key: StorageKey) -> _Lock | None:
+    def _lock(self, key: StorageKey) -> _EventLock | None:
         for lock in _locks.get():
             if lock.store is self.store and (lock.key is key or lock.key == key):
                 return lock
@@ -200,9 +211,8 @@ class RedstoreStorage(BaseStorage):
     async def get_state(self, key: StorageKey) -> str | None:
         """The state, or None."""
         lock = self._lock(key)
-        if lock and lock.fresh:
-            lock.age()
-            return lock.state
+        if lock and lock.is_fresh():
+            return lock.grant.state
         slot = self._turn(key) or await self._open(key)
         return slot.state if isinstance(slot, Turn) else await slot.get_state()
 
@@ -226,13 +236,15 @@ class RedstoreStorage(BaseStorage):
 
     async def get_data(self, key: StorageKey) -> dict[str, Any]:
         """A copy of all the data."""
-        feed = current_feed.get()
+        feed, lock = current_feed.get(), self._lock(key)
         slot = self._turn(key) or await self._open(key)
         if isinstance(slot, Turn):
             if feed and feed.album and slot is feed.transaction.turn:
                 await feed.album.before_read()
             return _copy(slot)
-        data = await slot.get_all_data()
+        data = lock.grant.data if lock and lock.is_fresh() else None
+        if data is None:
+            data = await slot.get_all_data()
         data.pop(JOURNAL, None)
         return data
 
@@ -287,20 +299,8 @@ class RedstoreIsolation(BaseEventIsolation):
             return _ALREADY_HELD
         if feed and _joins(feed, self.store, key):
             return _lock_until_commit(feed, name)
-        return self._lock(key, name)
-
-    @asynccontextmanager
-    async def _lock(self, key: StorageKey, name: StateKey) -> AsyncGenerator[None, None]:
-        hold = self.store.lock(name, wait=self._wait, timeout=self._timeout)
-        async with hold as slot:
-            outer, lock = _locks.get(), _Lock(self.store, key, slot, hold.state)
-            # aiogram reads the state next. The grant can answer until this task first waits.
-            asyncio.get_running_loop().call_soon(lock.age)
-            _locks.set((lock, *outer))
-            try:
-                yield
-            finally:
-                _locks.set(outer)
+        grant = self.store.lock(name, wait=self._wait, timeout=self._timeout)
+        return _EventLock(self.store, key, grant)
 
     async def close(self) -> None:
         """Do nothing: the store is the program's."""
