@@ -1,11 +1,12 @@
 #!lua flags=no-writes
 -- A page of some lists in `memory-order`, merged, from the highest member down.
--- ARGV: memory, the first character of each list, the length of a member before its id, the cursor
--- of the page before or "", and the most entries to return. Only lists of types can be merged.
+-- ARGV: memory, the flag of memory/expiry, the first character of each list, the length of a member
+-- before its id, the cursor of the page before or "", and the most entries to return. Only lists of
+-- types can be merged.
 -- Returns the next cursor, or "" at the end, then the ids, then their records.
 local base = require("lib/base")
 local keys = require("memory/keys")
-local lists, width, cursor, limit = ARGV[2], tonumber(ARGV[3]), ARGV[4], tonumber(ARGV[5])
+local lists, width, cursor, limit = ARGV[3], tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
 local MOST_BYTES, READ_AT_ONCE = 500000, 16
 
 -- Members are compared as numbers, since Lua orders text by the server's locale.
@@ -38,10 +39,11 @@ local function merge(runs)
   return merged
 end
 
+if require("memory/expiry").due() then return "expired" end
 local runs = {}
 for list in lists:gmatch(".") do
   local top = "(" .. list .. (cursor == "" and "\255" or cursor)
-  local run = base.read("ZREVRANGEBYLEX", keys.order, top, "[" .. list, "LIMIT", 0, limit)
+  local run = base.read("ZREVRANGEBYLEX", keys.order, top, "[" .. list, "LIMIT", "0", ARGV[6])
   if run[1] then runs[#runs + 1] = run end
 end
 local members = runs[2] and merge(runs) or runs[1] or {}

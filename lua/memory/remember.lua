@@ -1,7 +1,8 @@
 #!lua
 -- Add or replace entries.
--- ARGV: memory, user, embedder, dimensions, a condition, then two lists: each entry's id, JSON,
--- state and row; and for each entry to supersede its id, its version and the id of the new one.
+-- ARGV: memory, the flag of memory/expiry, user, embedder, dimensions, a condition, then two lists:
+-- each entry's id, JSON, state and row; and for each entry to supersede its id, its version and the
+-- id of the new one.
 -- The condition is "", "new" if no id may be there yet, "unique" if the first entry's content must
 -- not, or else the version that the first entry must replace.
 -- Returns 1 if it stored them, 0 if the condition failed, -1 if one would replace a derived entry.
@@ -10,12 +11,13 @@ local keys = require("memory/keys")
 local entry = require("memory/entry")
 local repository = require("memory/repository")
 local receipt = require("lib/receipt")
-local memory, user, embedder, dimensions, condition = unpack(ARGV, 1, 5)
+local user, embedder, dimensions, condition = unpack(ARGV, 3, 6)
 
 return receipt.once(function()
   local exists = repository.open()
+  if repository.has_expired() then return "expired" end
   repository.require_model(embedder, dimensions)
-  local given, links = base.lists(6)
+  local given, links = base.lists(7)
   local entries, earlier = {}, {}
   for i = 1, #given, 4 do
     local old = repository.get(given[i])
@@ -36,7 +38,7 @@ return receipt.once(function()
     if user ~= "" then base.read("ZCARD", base.key("owned", user)) end
     redis.call("HSET", keys.head,
       "epoch", receipt.token, "user", user, "embedder", embedder, "dimensions", dimensions)
-    require("lib/index").own(user, "memory", memory)
+    require("lib/index").own(user, "memory", ARGV[1])
   end
   for i, it in ipairs(entries) do repository.put(it, given[4 * i]) end
   for i, it in pairs(earlier) do repository.judge(it, "superseded", links[i + 2]) end

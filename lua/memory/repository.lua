@@ -7,6 +7,7 @@ local SHORTEST_LOG = 256
 local repository = {
   open = false, require_model = false, get = false, unchanged = false, save = false, link = false,
   judge = false, drop_derived = false, remove = false, put = false, wipe = false, close = false,
+  has_expired = false,
 }
 local links_to = entry.links_to
 local head, arrivals
@@ -14,7 +15,7 @@ local changed, bytes, derived = {}, 0, 0
 
 -- Refuses a memory that has a key of the wrong type. Returns whether the memory exists.
 function repository.open()
-  head = base.read("HMGET", keys.head, "epoch", "embedder", "dimensions", "arrivals")
+  head = base.read("HMGET", keys.head, "epoch", "embedder", "dimensions", "arrivals", "expiring")
   arrivals = tonumber(head[4]) or 0
   for _, key in ipairs({ keys.entries, keys.rows, keys.digests, keys.next }) do
     base.read("HLEN", key)
@@ -22,6 +23,10 @@ function repository.open()
   base.read("ZCARD", keys.order)
   base.read("XLEN", keys.log)
   return head[1] and true or false
+end
+
+function repository.has_expired()
+  return head[5] and require("memory/expiry").due()
 end
 
 function repository.require_model(embedder, dimensions)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from redstore.errors import ConfigurationError, InvalidValueError, missing_extra
 from redstore.keys import Id, encode_id
-from redstore.memory.entry import MemoryEntry, MemoryTier, MemoryType, choice
+from redstore.memory.entry import MemoryEntry, MemoryTier, MemoryType, choice, optional_type
 from redstore.memory.models import DEFAULT, Default, Embedder, LanguageModel, Reranker
 from redstore.memory.reports import Extraction
 from redstore.memory.storage.encoding import check_text, digest
@@ -109,7 +109,6 @@ class MemoryContents:
             ConfigurationError: The embedder failed, or is not the one that the memory was built
                 with.
         """
-        await self._repository.expire()
         stored = await self._engine.remember([entry], only_if=b"unique")
         return stored[0].decode() if stored else None
 
@@ -186,8 +185,7 @@ class MemoryContents:
             TooLargeError: The text is past 64 KiB.
         """
         wanted = digest(check_text(content, "`content`"))
-        await self._repository.expire()
-        return bool(await self._repository.read("HEXISTS", b"memory-digests", wanted))
+        return await self._repository.has_content(wanted)
 
     async def get(self, id: str, memory_type: MemoryType | None = None) -> MemoryEntry | None:
         """Read an entry.
@@ -202,8 +200,9 @@ class MemoryContents:
         Raises:
             InvalidValueError: The id is empty or malformed.
         """
-        filter, stored = Filter(memory_type), await self._repository.get(encode_id(id))
-        return stored.entry if stored and filter.admits(stored.entry) else None
+        wanted = optional_type(memory_type)
+        stored = await self._repository.get(encode_id(id))
+        return stored.entry if stored and wanted in (None, stored.entry.memory_type) else None
 
     async def get_by_id(self, id: str) -> MemoryEntry | None:
         """Read an entry of any type.
@@ -232,8 +231,7 @@ class MemoryContents:
         Raises:
             InvalidValueError: The id is empty or malformed.
         """
-        await self._repository.expire()
-        wanted = Filter(memory_type).memory_type
+        wanted = optional_type(memory_type)
         return bool(await self._repository.forget([(encode_id(id), b"")], wanted))
 
     async def clear(self) -> int:

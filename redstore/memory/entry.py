@@ -70,6 +70,11 @@ def choice(options: type[Choice], value: object, name: str) -> Choice:
         raise InvalidValueError(f"`{name}` must be one of: {', '.join(options)}.") from None
 
 
+def optional_type(value: object) -> MemoryType | None:
+    """Check a `memory_type` argument."""
+    return None if value is None else choice(MemoryType, value, "memory_type")
+
+
 @dataclass(slots=True)
 class MemoryEntry:
     """One thing to remember.

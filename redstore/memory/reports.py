@@ -6,9 +6,8 @@ from datetime import datetime
 from redstore.codec import corrupt, load_time, pairs
 from redstore.memory.entry import MemoryEntry, MemoryTier, MemoryType
 from redstore.memory.models import MULTILINGUAL, NO_MULTILINGUAL, Multilingual
-from redstore.memory.storage.repository import Repository, list_of
+from redstore.memory.storage.repository import LIST_OF, Repository
 from redstore.memory.upkeep import jobs
-from redstore.tasks import replies
 from redstore.transport import Script
 
 _INFO = Script("memory/info")
@@ -111,10 +110,12 @@ class MemoryInfo:
 
 async def describe(repository: Repository, embedder: str) -> MemoryInfo:
     """`embedder` stands in for the memory's own while it is empty."""
-    await repository.expire()
-    lists = [*map(list_of, MemoryType), *map(list_of, MemoryTier)]
-    calls = [repository.run(_INFO, *lists), jobs.pending(repository)]
-    (flat, counts), pending = await replies(calls)
+    asked = jobs.pending(repository)  # It shares the script's round trip.
+    try:
+        flat, counts = await repository.run_unexpired(_INFO, "".join(LIST_OF.values()))
+        pending = await asked
+    finally:
+        asked.cancel()
     head, by_type = pairs(flat), dict(zip(MemoryType, counts, strict=False))
     entries, runs = sum(by_type.values()), (head.get(b"consolidated"), head.get(b"harmonized"))
     try:

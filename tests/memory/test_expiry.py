@@ -1,8 +1,9 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from redstore import InvalidValueError, MemoryEntry
+from redstore import InvalidValueError, MemoryEntry, MemoryType
 from redstore.testing import advance_time
 from tests.memory.doubles import ago, contents, old, open_memory
 
@@ -29,6 +30,27 @@ async def test_an_entry_ends_with_all_that_was_derived_from_it(store, memory, ba
     assert not await read(memory)
     assert b"zebra" not in backend.everything()
     assert (await memory.info()).entries == 3
+
+
+@ONCE
+@pytest.mark.parametrize("first", ["episode", "link", "forget", "unique"])
+async def test_the_first_call_after_an_expiry_sees_all_its_effects(store, memory, first):
+    later = old("I live in Porto now", id="porto", expires_at=ago(hours=-1))
+    await memory.remember_many([replace(later, content="I live in Leeds", id="a", expires_at=None)])
+    await memory.remember(later)
+    await memory.consolidate()
+    await memory.harmonize()
+    (episode,) = await memory.list(MemoryType.EPISODE)
+    assert (await memory.get("a")).contradicted_by == "porto"
+    await advance_time(store, 7200)
+    if first == "episode":
+        assert await memory.get(episode.id) is None
+    elif first == "link":
+        assert (await memory.get("a")).contradicted_by is None
+    elif first == "forget":
+        assert not await memory.forget("porto")
+    else:
+        assert await memory.remember_unique(MemoryEntry(later.content))
 
 
 async def test_many_expire_at_once_and_leave_no_key(memory, backend):
@@ -69,7 +91,7 @@ async def test_an_entry_ends_in_a_memory_that_nobody_reads(store, memory, backen
         await store.admin.export_file(tmp_path / "all.jsonl")
         assert "zebra" not in (tmp_path / "all.jsonl").read_text()
     elif call == "write":
-        await memory.remember(old("Oats", expires_at=ago(days=-1)))
+        await memory.remember(old("Oats"))
     elif call == "doctor":
         assert "fail" not in [check.status async for check in store.admin.doctor()]
     else:

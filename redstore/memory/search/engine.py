@@ -61,8 +61,6 @@ class Engine:
         if any(getattr(entry, "derived_from", None) for entry in entries):
             raise InvalidValueError(_NOT_EDITABLE)
         prepared, dimensions = await self.encoder.prepare(entries)
-        if any(entry.expires_at for entry in entries):
-            await self.repository.expire()  # A memory that nobody reads must not grow for ever.
         latest = {each.id: each for each in prepared}.values()
         start = (self.repository.user, self.encoder.name, dimensions, only_if)
         links = [part for old, new in supersedes for part in (old.id, old.version, new.id.encode())]
@@ -71,7 +69,8 @@ class Engine:
         # A condition is checked once, so all that depends on it is one write.
         size = (lambda _: 0) if only_if else (lambda each: len(each.body) + len(each.row))
         for batch in batches(latest, size):
-            outcome = await self.repository.run(_REMEMBER, *start, *lists([*chain(*batch)], links))
+            given = lists([*chain(*batch)], links)
+            outcome = await self.repository.run_unexpired(_REMEMBER, *start, *given)
             if outcome == b"-1":
                 raise InvalidValueError(_NOT_EDITABLE)
             if outcome == b"0":

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from redstore.codec import dump_json, dump_time
 from redstore.errors import InvalidValueError
 from redstore.keys import encode_id
-from redstore.memory.entry import MemoryEntry, MemoryType, choice
+from redstore.memory.entry import MemoryEntry, MemoryType, optional_type
 from redstore.memory.storage.encoding import check_text
 
 
@@ -35,9 +35,10 @@ class Filter:
     metadata: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        self.is_empty = all(value is None or value == () for value in vars(self).values())
-        if self.memory_type is not None:
-            self.memory_type = choice(MemoryType, self.memory_type, "memory_type")
+        self.is_empty = [*vars(self).values()] == [None, None, (), None, None, None, None]
+        if self.is_empty:
+            return
+        self.memory_type = optional_type(self.memory_type)
         if self.subject is not None:
             check_text(self.subject, "`subject`")
         if self.session_id is not None:

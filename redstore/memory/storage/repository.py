@@ -29,6 +29,8 @@ _PAGE = Script("memory/page")
 _FORGET = Script("memory/forget")
 _NOTE_TIME = Script("memory/note_time")
 _EXPIRE = Script("memory/expire")
+# The character with which a list's members begin in `memory-order`, and their length before the id.
+LIST_OF = {type: str(PROFILES[type].code) for type in MemoryType} | {t: t[0] for t in MemoryTier}
 _TYPE_WIDTH, _TIER_WIDTH = 24, 15
 
 
@@ -44,11 +46,6 @@ def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
             batch, total = [], 0
     if batch:
         yield batch
-
-
-def list_of(which: MemoryType | MemoryTier) -> str:
-    """The character with which a list's members begin in `memory-order`."""
-    return which[0] if isinstance(which, MemoryTier) else str(PROFILES[which].code)
 
 
 class Repository:
@@ -73,6 +70,14 @@ class Repository:
     def run(self, script: Script, *args: Argument) -> asyncio.Future[Any]:
         return self.transport.run(script, self.id, *args)
 
+    async def run_unexpired(self, script: Script, *args: Argument) -> Any:
+        """Run a script that must not see an expired entry. See lua/memory/expiry.lua."""
+        reply = await self.run(script, b"1", *args)
+        if reply == b"expired":
+            await self.expire()
+            reply = await self.run(script, b"", *args)
+        return reply
+
     def read(self, command: str, name: bytes, *args: Argument) -> asyncio.Future[Any]:
         return self.transport.read(self.partition, command, self.key(name), *args)
 
@@ -80,10 +85,24 @@ class Repository:
         return encoding.load(id, raw, self._entries)
 
     async def get(self, id: bytes) -> StoredEntry | None:
-        revision, (raw,) = await self.revision_and_entries([id])
-        if revision is None:
-            return await self.get(id)
-        return None if raw is None else self.load(id, raw)
+        raw = await self.transport.read(self.partition, "HGET", self._entries, id)
+        if raw is None:
+            return None
+        stored = encoding.load(id, raw, self._entries)
+        entry = stored.entry
+        # No other entry is changed by an expiry, its own or another's.
+        if (
+            entry.expires_at or entry.derived_from or entry.contradicted_by
+        ) and await self.expire():
+            return (await self.get_many([id])).get(id)
+        return stored
+
+    async def has_content(self, digest: bytes) -> bool:
+        if not await self.read("HEXISTS", b"memory-digests", digest):
+            return False
+        return not await self.expire() or bool(
+            await self.read("HEXISTS", b"memory-digests", digest)
+        )
 
     def _reads_of(self, ids: Sequence[bytes]) -> list[asyncio.Future[Any]]:
         return [
@@ -119,13 +138,12 @@ class Repository:
     ) -> AsyncGenerator[StoredEntry, None]:
         """The entries of some types, newest first, or of a tier, most important first."""
         if isinstance(which, MemoryTier):
-            lists, width = list_of(which), _TIER_WIDTH
+            lists, width = LIST_OF[which], _TIER_WIDTH
         else:
-            lists, width = "".join(map(list_of, which)), _TYPE_WIDTH
-        await self.expire()
+            lists, width = "".join([LIST_OF[each] for each in which]), _TYPE_WIDTH
         cursor = b""
         while True:
-            cursor, ids, found = await self.run(_PAGE, lists, width, cursor, page)
+            cursor, ids, found = await self.run_unexpired(_PAGE, lists, width, cursor, page)
             for id, raw in zip(ids, found, strict=True):
                 if raw:
                     yield self.load(id, raw)
@@ -142,7 +160,7 @@ class Repository:
         page = min(limit, BATCH_ENTRIES) if limit and filter.is_empty else BATCH_ENTRIES
         async with aclosing(self.scan(which, page)) as listed:
             async for stored in listed:
-                if filter.admits(stored.entry):
+                if filter.is_empty or filter.admits(stored.entry):
                     found.append(stored.entry)
                     if len(found) == limit:
                         break
@@ -152,8 +170,8 @@ class Repository:
         self, guarded: Sequence[tuple[bytes, bytes]], memory_type: MemoryType | None = None
     ) -> list[bytes]:
         """Delete entries, given with the guards of lua/memory/forget.lua. Returns their ids."""
-        code = "" if memory_type is None else list_of(memory_type)
-        outcome = await self.run(_FORGET, code, *(part for pair in guarded for part in pair))
+        code = "" if memory_type is None else LIST_OF[memory_type]
+        outcome = await self.run_unexpired(_FORGET, code, *chain(*guarded))
         return [id for (id, _), done in zip(guarded, outcome.decode(), strict=True) if done == "1"]
 
     async def note_time(self, field: str) -> None:
