@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Delete entries and all that was derived from them.
--- ARGV: memory, the flag of memory/expiry, the digit of the type that they must have or "", then for
--- each its id and a guard: "" or the version and the count of accesses that it must still have.
+-- ARGV: memory, the flag of memory/expiry, the digit of the type that they must have or "", then
+-- for each its id and a guard: "" or the version and the count of accesses that it must still have.
 -- Returns "1" or "0" for each, joined.
 local entry = require("memory/entry")
 local repository = require("memory/repository")

@@ -1,7 +1,6 @@
 """Puts a later statement before an earlier one on the same matter. It only orders results."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 
 import numkong
@@ -12,7 +11,7 @@ from redstore.memory.models import MIN_RELEVANCE
 from redstore.memory.search import terms
 from redstore.memory.search.engine import Search
 from redstore.memory.search.rows import RELATED, Array, term_vectors
-from redstore.memory.search.statements import LONGEST, Evidence, Statement, has_cue
+from redstore.memory.search.statements import LONGEST, Evidence, Statement
 from redstore.memory.search.vocabulary import FUNCTION_WORDS
 from redstore.memory.storage.encoding import LATER, RESTORED, VERDICT, StoredEntry
 
@@ -29,50 +28,59 @@ _FEW_WORDS, _FOR_EACH_WORD = 6, 0.04
 _GAP, _GAP_IF_PARALLEL = 0.33, 0.16
 
 
-@dataclass
 class _Result:
-    stored: StoredEntry
-    entry: MemoryEntry
+    """A result as it is compared. Its text is taken apart only if a pair needs that."""
+
+    # Its cosine to the query, and to each result that is later than it, from the latest.
     fit: float
-    # Whether it may move up for no reason but being close and later.
-    contender: bool
+    cosines: list[float]
+
+    def __init__(self, stored: StoredEntry, contender: bool) -> None:
+        self.stored, self.entry = stored, stored.entry
+        # Whether it may move up for no reason but being close and later.
+        self.contender = contender
+        self.is_turn = stored.entry.memory_type == MemoryType.CONVERSATION
 
     @cached_property
     def said(self) -> Statement:
         return Statement(self.entry.content, self.entry.speaker)
 
-    @property
-    def is_turn(self) -> bool:
-        return self.entry.memory_type == MemoryType.CONVERSATION
-
 
 def _one_source(later: MemoryEntry, earlier: MemoryEntry) -> bool:
-    return all(
-        mine == theirs or None in (mine, theirs)
-        for mine, theirs in ((later.speaker, earlier.speaker), (later.subject, earlier.subject))
+    speakers, subjects = (later.speaker, earlier.speaker), (later.subject, earlier.subject)
+    return (later.speaker == earlier.speaker or None in speakers) and (
+        later.subject == earlier.subject or None in subjects
     )
 
 
-def _comes_first(later: _Result, earlier: _Result, cosine: float, asked: set[str]) -> bool:
+def _says_so(later: _Result, earlier: _Result, cosine: float) -> bool:
+    """Whether the wording shows a correction."""
     new, old = later.said, earlier.said
-    evidence = new.corrects(old, alike=cosine >= RELATED)
     # Chat is full of "now", so a turn needs plainer words to get ahead of a statement.
-    over_statement = later.is_turn and not earlier.is_turn
-    if evidence >= (Evidence.SAYS_CHANGED if over_statement else Evidence.SAYS_NOW):
+    needed = Evidence.SAYS_CHANGED if later.is_turn and not earlier.is_turn else Evidence.SAYS_NOW
+    worded = new.says or new.negated != old.negated
+    return bool(worded) and new.corrects(old, alike=cosine >= RELATED) >= needed
+
+
+def _same_matter(later: _Result, earlier: _Result, cosine: float, asked: set[str]) -> bool:
+    """Whether the two are so close, in any language, that the later one is the better answer."""
+    gap = earlier.fit - later.fit
+    if not later.contender or gap > _GAP:
+        return False
+    new, old = later.said, earlier.said
+    if cosine < _SURELY_SAME_MATTER:
+        if later.is_turn or earlier.is_turn:
+            return False
+        needed = _SAME_MATTER_IF_CHANGED if new.says == Evidence.SAYS_CHANGED else _SAME_MATTER
+        if cosine < needed + _FOR_EACH_WORD * max(len(new.stems ^ old.stems) - _FEW_WORDS, 0):
+            return False
+    if new.stands_beside(old) or new.agrees_with(old):
+        return False
+    if not (asked_for := (asked & old.stems) - new.stems):
         return True
-    if not later.contender or new.agrees_with(old) or new.stands_beside(old):
+    if asked_for & (old.numbers | {terms.stem(name.casefold()) for name in old.names}):
         return False
-    needed = _SAME_MATTER_IF_CHANGED if new.says == Evidence.SAYS_CHANGED else _SAME_MATTER
-    needed += _FOR_EACH_WORD * max(len(new.stems ^ old.stems) - _FEW_WORDS, 0)
-    if later.is_turn or earlier.is_turn or needed > _SURELY_SAME_MATTER:
-        needed = _SURELY_SAME_MATTER
-    names = {terms.stem(name.casefold()) for name in old.names}
-    asked_for = asked & (old.stems - new.stems) - _GRAMMAR
-    if cosine < needed or asked_for & (old.numbers | names):
-        return False
-    if asked_for and new.parallels(old):
-        return cosine >= _SURELY_SAME_MATTER and earlier.fit - later.fit <= _GAP_IF_PARALLEL
-    return earlier.fit - later.fit <= _GAP
+    return (cosine >= _SURELY_SAME_MATTER and gap <= _GAP_IF_PARALLEL) or not new.parallels(old)
 
 
 def _cosines(vectors: Array) -> Array:
@@ -82,61 +90,61 @@ def _cosines(vectors: Array) -> Array:
     return cosines
 
 
-def _worth_comparing(results: list[StoredEntry], cosines: Array) -> Array:
-    """Which results are in a pair that may qualify. Taking a text apart is the slow step."""
+def _worth_comparing(results: list[_Result], cosines: Array) -> Array:
+    """Which results are in a pair that may qualify."""
     np.fill_diagonal(cosines, 0)
-    worth: Array = cosines.max(axis=0) >= _SURELY_SAME_MATTER
     close = cosines >= _SAME_MATTER_IF_CHANGED
-    for position in np.flatnonzero(close.any(axis=0)).tolist():
-        entry = results[position].entry
-        if entry.memory_type != MemoryType.CONVERSATION or has_cue(entry.content):
-            worth |= close[position]
-            worth[position] = True
-    return worth
-
-
-def _guess(
-    search: Search, results: list[StoredEntry], contenders: set[bytes]
-) -> dict[str, str | None]:
-    """The latest correction of each result that has one. None overrules a stored link."""
-    index, query = search.index, search.query
-    newest = [s for s in results if len(s.entry.content) <= LONGEST and s.id in index.row_of]
-    if len(newest) < 2:
-        return {}
-    newest.sort(key=lambda stored: stored.moment, reverse=True)
-    if query.vector is not None:
-        vectors = index.columns["vector"].take([index.row_of[each.id] for each in newest], axis=0)
-        worth = _worth_comparing(newest, _cosines(vectors))
-        if not worth.any():
-            return {}
-        newest = list(compress(newest, worth))
-    if query.vector is not None and query.model.decode() in MIN_RELEVANCE:
-        cosines = _cosines(np.concatenate([query.vector, vectors[worth]]))
-    else:  # Another model's cosines may be on any scale, so shared words stand in for them.
-        cosines = _cosines(term_vectors([search.text, *(each.entry.content for each in newest)]))
-    compared = [
-        _Result(stored, stored.entry, fit, stored.id in contenders)
-        for stored, fit in zip(newest, cosines[0, 1:].tolist(), strict=True)
+    telling = [
+        near and (not each.is_turn or each.said.cued)
+        for each, near in zip(results, close.any(axis=0).tolist(), strict=True)
     ]
-    asked = set(terms.stems(search.text))
-    guessed: dict[str, str | None] = {}
-    cosines = np.triu(cosines[1:, 1:], 1)
-    for new, old in np.argwhere(cosines >= _SAME_MATTER_IF_CHANGED).tolist():
-        later, earlier = compared[new], compared[old]
+    worth: Array = (cosines.max(axis=0) >= _SURELY_SAME_MATTER) | close[telling].any(axis=0)
+    return worth | telling
+
+
+def _compared(search: Search, results: list[StoredEntry], contenders: set[bytes]) -> list[_Result]:
+    """The results that may correct one another, latest first, with their cosines."""
+    index, query = search.index, search.query
+    short = [s for s in results if len(s.entry.content) <= LONGEST and s.id in index.row_of]
+    if len(short) < 2:
+        return []
+    short.sort(key=lambda stored: stored.moment, reverse=True)
+    compared = [_Result(stored, stored.id in contenders) for stored in short]
+    if query.vector is not None:
+        vectors = index.columns["vector"].take([index.row_of[each.id] for each in short], axis=0)
+        cosines = _cosines(np.concatenate([query.vector, vectors]))
+        worth = _worth_comparing(compared, cosines[1:, 1:])
+        if not (compared := list(compress(compared, worth.tolist()))):
+            return []
+        kept = np.flatnonzero([True, *worth.tolist()])
+        cosines = cosines.take(kept, axis=0).take(kept, axis=1)
+    if query.model.decode() not in MIN_RELEVANCE:
+        # Another model's cosines may be on any scale, so shared words stand in for them.
+        cosines = _cosines(term_vectors([search.text, *(each.entry.content for each in compared)]))
+    for position, (each, row) in enumerate(zip(compared, cosines[1:].tolist(), strict=True)):
+        each.fit, each.cosines = row[0], row[1 : position + 1]
+    return compared
+
+
+def _correction(earlier: _Result, compared: list[_Result], asked: set[str]) -> str | None:
+    """The id of the latest result that corrects another, or else of the one that upkeep linked."""
+    linked = earlier.entry.contradicted_by
+    if earlier.stored.state[VERDICT] == RESTORED:
+        return linked
+    for later, cosine in zip(compared, earlier.cosines, strict=False):
         if (
-            guessed.get(earlier.entry.id)
+            cosine < _SAME_MATTER_IF_CHANGED
             or later.entry.derived_from
-            or earlier.stored.state[VERDICT] == RESTORED
             or not _one_source(later.entry, earlier.entry)
         ):
             continue
-        if _comes_first(later, earlier, cosines[new, old], asked):
-            guessed[earlier.entry.id] = later.entry.id
-        elif earlier.entry.contradicted_by == later.entry.id and (
+        if _says_so(later, earlier, cosine) or _same_matter(later, earlier, cosine, asked):
+            return later.entry.id
+        if linked == later.entry.id and (
             later.said.corrects(earlier.said, alike=False) == Evidence.OTHER_VALUE
         ):
-            guessed[earlier.entry.id] = None  # The query asks for the earlier value.
-    return guessed
+            linked = None  # The query asks for the earlier value.
+    return linked
 
 
 async def _linked(search: Search, ranked: list[StoredEntry]) -> list[StoredEntry]:
@@ -158,25 +166,34 @@ async def _linked(search: Search, ranked: list[StoredEntry]) -> list[StoredEntry
 async def first(
     search: Search, ranked: list[StoredEntry], limit: int, poor: set[bytes]
 ) -> list[MemoryEntry]:
-    """The entries that are not superseded, each after those that correct it.
+    """The first `limit` entries that are not superseded, each after those that correct it.
 
     `poor` has the ids of those that a reranker found to fit the query badly.
     """
     linked = await _linked(search, ranked)
     # Closeness alone is weak evidence, so it reorders the results rather than push one out.
     contenders = {stored.id for stored in ranked[: max(limit, _CONTENDERS)] + linked} - poor
-    guessed = _guess(search, ranked[:_COMPARED] + linked[:_COMPARED], contenders)
+    compared = _compared(search, ranked[:_COMPARED] + linked[:_COMPARED], contenders)
+    asked = set(terms.stems(search.text)) - _GRAMMAR if compared else set()
+    by_id = {each.entry.id: each for each in compared}
+
+    @cache
+    def successor(id: str) -> MemoryEntry | None:
+        entry = known[id]
+        if id in by_id and not entry.superseded_by:
+            return known.get(_correction(by_id[id], compared, asked) or "")
+        return known.get(entry.contradicted_by or "")
+
     known = {stored.entry.id: stored.entry for stored in (*ranked, *linked)}
     results: dict[str, MemoryEntry] = {}
     for stored in ranked:
-        chain = [entry := stored.entry]
-        while len(chain) <= _LONGEST_CHAIN:
-            id = entry.superseded_by or guessed.get(entry.id, entry.contradicted_by)
-            if id is None or id not in known:
-                break
-            chain.append(entry := known[id])
+        if len(results) >= limit:
+            break
+        chain = [stored.entry]
+        while len(chain) <= _LONGEST_CHAIN and (later := successor(chain[-1].id)):
+            chain.append(later)
         for entry in reversed(chain):
             if entry.id not in results and not entry.superseded_by:
                 entry.score = stored.entry.score
                 results[entry.id] = entry
-    return list(results.values())
+    return list(results.values())[:limit]

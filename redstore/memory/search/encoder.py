@@ -36,8 +36,8 @@ class Prepared(NamedTuple):
 
 
 def _as_bytes(vectors: Array) -> Array:
-    peaks = np.abs(vectors).max(axis=1, keepdims=True, initial=1e-30)
-    if not peaks.max() < inf:
+    peaks = np.maximum.reduce(np.abs(vectors), axis=1, keepdims=True, initial=1e-30)
+    if not sum(peaks.ravel().tolist()) < inf:
         raise ValueError("a number is not finite")
     scaled: Array = np.rint(vectors * (127 / peaks)).astype(np.int8)
     return scaled

@@ -30,7 +30,9 @@ class Query:
 
 def in_first_person(text: str, index: Index) -> str:
     """An English query with "I" or "my" for each speaker's name, as that speaker would put it."""
-    names = list({name for name, _ in _NAMES.findall(text)})
+    names = list({name for name, _ in _NAMES.findall(text) if terms.of_speaker(name)})
+    if not names:
+        return text
     spoken = index.rows_with([tuple(terms.of_speaker(name)) for name in names])
     speakers = {
         names[n] for n, found in spoken.items() if (index.columns["type"][found] == TURN).any()

@@ -161,7 +161,7 @@ class _Candidates:
         np.maximum.at(best, self.session, lent)
         best[0] = best[1:].max()  # An entry that is no turn stands level with the best session.
         match: Array = SESSION * np.maximum(best.take(self.session), own)
-        match += NEARBY * np.maximum(lent.take(self.around[1:]).max(axis=0), own)
+        match += NEARBY * np.maximum(np.maximum.reduce(lent.take(self.around[1:])), own)
         match += (1 - NEARBY - SESSION) * own
         return match
 

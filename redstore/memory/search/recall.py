@@ -118,7 +118,7 @@ async def recall(
     for search in searches:
         ranked = _limit_recent_turns(sorted(search.found, key=_score, reverse=True), now, limit)
         ordered = await corrections.first(search, ranked, limit, poor)
-        chosen += ((entry, search) for entry in ordered[:limit])
+        chosen += ((entry, search) for entry in ordered)
     # A correction has the score of what it corrects, and a stable sort keeps it in front.
     chosen = sorted(chosen, key=lambda pair: -(pair[0].score or 0))[:limit]
     for search in searches:

@@ -7,6 +7,7 @@ row ends with the vectors of its passages and their number, which format 1's rea
 import struct
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
+from itertools import count
 from typing import Any, TypeAlias
 from zlib import crc32
 
@@ -59,11 +60,11 @@ def unit(vectors: Array) -> Array:
 
 def term_vectors(texts: Sequence[str]) -> Array:
     """Stand-ins for embeddings: texts that share most of their words point the same way."""
-    vectors = np.zeros((len(texts), _TERM_WIDTH), np.int8)
-    for vector, text in zip(vectors, texts, strict=True):
-        for term in (crc32(stem.encode()) for stem in terms.stems(text)):
-            vector[term % _TERM_WIDTH] = 1 if term >> 31 else -1
-    return vectors
+    cells = bytearray(len(texts) * _TERM_WIDTH)  # Setting one item of an array is slow.
+    for start, text in zip(count(0, _TERM_WIDTH), texts, strict=False):
+        for term in map(crc32, map(str.encode, terms.stems(text))):
+            cells[start + term % _TERM_WIDTH] = 1 if term >= 2**31 else 255
+    return np.frombuffer(cells, np.int8).reshape(-1, _TERM_WIDTH)
 
 
 def labels(subject: str | None, tags: Sequence[str], session_id: str | int | None) -> list[int]:

@@ -43,7 +43,7 @@ _MANY_VALUES = re.compile(
     r"\b(?:allergic|interested|afraid|fond|fluent|good at|\w{3,}ing)\b(?! (?:is|are)\b)"
 )
 _SELF = frozenset({"i", "my", "me", "we", "our", "user"})
-_FILLERS = frozenset(
+_FILLERS = terms.STOP_WORDS | frozenset(
     "really always still again usually often every quite definitely never user".split()  # noqa: SIM905
 )
 # Words whose presence does not change what a statement claims.
@@ -80,30 +80,34 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
 
 
-def has_cue(text: str) -> bool:
-    """A quick test for words of change or denial."""
-    return bool(_CUE.search(" " + text.lower()))
-
-
 class Statement:
-    """What the comparisons read from a text."""
+    """What the comparisons read from a text. Its stems are found only once they are needed."""
 
     def __init__(self, text: str, speaker: str | None = None) -> None:
         self.text = text = text.removeprefix(f"{speaker}: ")
         self.lower = lower = text.lower()
-        self.negated = bool(_NEGATION.search(lower))
+        # Whether it has any word of change or denial. Most texts need only this one search.
+        self.cued = bool(_CUE.search(" " + lower))
+        self.negated = self.cued and bool(_NEGATION.search(lower))
         self.says = Evidence.NONE
-        if _CHANGE.search(lower):
+        if self.cued and _CHANGE.search(lower):
             self.says = Evidence.SAYS_CHANGED
-        elif _PRESENT.search(lower):
+        elif self.cued and _PRESENT.search(lower):
             self.says = Evidence.SAYS_NOW
-        words, runs = terms.split(_PRESENT.sub("", _CHANGE.sub("", lower)) if self.says else lower)
-        telling = (w for w in words if w not in terms.STOP_WORDS and w not in _FILLERS)
-        self.ordered = [*map(terms.stem, telling), *terms.bigrams(runs)]
-        self.stems = set(self.ordered)
-        self.about_self = not _SELF.isdisjoint(words)
-        opens_with_self = bool(words) and not _SELF.isdisjoint(words[:2])
-        self.topic = None if opens_with_self or not self.ordered else self.ordered[0]
+
+    @cached_property
+    def _words(self) -> tuple[list[str], list[str]]:
+        lower = self.lower
+        return terms.split(_PRESENT.sub("", _CHANGE.sub("", lower)) if self.says else lower)
+
+    @cached_property
+    def ordered(self) -> list[str]:
+        words, runs = self._words
+        return [terms.stem(word) for word in words if word not in _FILLERS] + terms.bigrams(runs)
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return set(self.ordered)
 
     @property
     def numbers(self) -> set[str]:
@@ -114,7 +118,9 @@ class Statement:
         return set(_NAME.findall(self.text))
 
     def _mentions_topic_of(self, other: "Statement") -> bool:
-        return self.about_self if other.topic is None else other.topic in self.stems
+        if other.ordered and _SELF.isdisjoint(other._words[0][:2]):
+            return other.ordered[0] in self.stems
+        return not _SELF.isdisjoint(self._words[0])
 
     def _shares_topic_with(self, other: "Statement") -> bool:
         return self._mentions_topic_of(other) or other._mentions_topic_of(self)
@@ -124,9 +130,13 @@ class Statement:
         mine, theirs = self.stems - other.stems, other.stems - self.stems
         if not (0 < len(mine) <= 2 and 0 < len(theirs) <= 2):
             return False
-        if mine <= self.numbers and theirs <= other.numbers:
-            return True
-        return (mine, theirs) == ({*self.ordered[-len(mine) :]}, {*other.ordered[-len(theirs) :]})
+        ends = {*self.ordered[-len(mine) :]}, {*other.ordered[-len(theirs) :]}
+        return (
+            ((mine, theirs) == ends or (mine <= self.numbers and theirs <= other.numbers))
+            and not _MANY_VALUES.search(self.lower)
+            and (owner := self._owner_of_value()) is not None
+            and owner == other._owner_of_value()
+        )
 
     @cached_property
     def _claim(self) -> list[str]:
@@ -156,43 +166,35 @@ class Statement:
         )
         return SequenceMatcher(None, mine, theirs).ratio() >= 0.5
 
+    @cached_property
+    def _dislikes(self) -> bool:
+        return bool(_DISLIKE.match(self.lower))
+
     def stands_beside(self, other: "Statement") -> bool:
         """Whether this is a question, an addition or about someone else, and so no correction."""
         return bool(
-            (self.stems ^ other.stems) & _DISTINGUISHING
+            (not self.says and self._dislikes and other._dislikes)
+            or (self.stems ^ other.stems) & _DISTINGUISHING
             or _QUESTION.search(self.text + other.text)
             or _ADDITION.search(self.lower)
-            or (not self.says and _DISLIKE.match(self.lower) and _DISLIKE.match(other.lower))
         )
 
     def corrects(self, earlier: "Statement", *, alike: bool) -> Evidence:
         """`alike` says that the vectors of the two are close."""
         shared = len(self.stems & earlier.stems)
+        nested = shared == min(len(self.stems), len(earlier.stems))
         flipped = self.negated != earlier.negated
-        if (
-            not shared
-            or (
-                not flipped
-                and (self.stems <= earlier.stems or self.stems >= earlier.stems)
-                and self.says < Evidence.SAYS_CHANGED
-            )
-            or not self._shares_topic_with(earlier)
-            or self.stands_beside(earlier)
-        ):
+        if not shared or (nested and not flipped and self.says < Evidence.SAYS_CHANGED):
             return Evidence.NONE
         if self.says:
             overlaps = shared * 2 >= len(earlier.stems) and shared * 4 >= len(self.stems)
-            return self.says if overlaps or alike else Evidence.NONE
-        if flipped:
-            same = self.stems <= earlier.stems or earlier.stems <= self.stems
-            return Evidence.SAYS_NOW if same else Evidence.NONE
-        if (
-            self._gives_other_value_than(earlier)
-            and not _MANY_VALUES.search(self.lower)
-            and (owner := self._owner_of_value()) is not None
-            and owner == earlier._owner_of_value()
-        ):
-            return Evidence.OTHER_VALUE
+            found, evidence = overlaps or alike, self.says
+        elif flipped:
+            found, evidence = nested, Evidence.SAYS_NOW
+        else:
+            found, evidence = self._gives_other_value_than(earlier), Evidence.OTHER_VALUE
+        if found and self._shares_topic_with(earlier) and not self.stands_beside(earlier):
+            return evidence
         return Evidence.NONE
 
     def _owner_of_value(self) -> list[str] | None:

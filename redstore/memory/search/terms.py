@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import filterfalse
 from math import log
 from typing import NamedTuple
 from zlib import crc32
@@ -24,7 +25,9 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khme
 _RUN = regex.compile(rf"(?V1)[[{_UNSPACED}]&&[\p{{L}}\p{{N}}\p{{M}}]]+")
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]{0,63}(?:\+\+|#)?|\p{Extended_Pictographic}")
 _ASCII_WORD = re.compile(r"[a-z0-9]{1,64}(?:\+\+|#)?")
-_CONTRACTION = regex.compile(r"\b\w{1,8}n['’]t\b|(?<=\w)['’](?:s|d|m|ll|re|ve)\b")
+# The first is many times faster, and serves a text that has no "n't".
+_SUFFIX = regex.compile(r"['’](?<=\w.)(?:s|d|m|ll|re|ve)\b")
+_CONTRACTION = regex.compile(r"\b\w{1,8}n['’]t\b|" + _SUFFIX.pattern)
 _MARKS = regex.compile(r"[\u0300-\u036f\u0591-\u05c7]")
 _STEMMER_OF_SCRIPT = {
     "CYRILLIC": "russian",
@@ -89,7 +92,7 @@ def split(text: str) -> tuple[list[str], list[str]]:
     plain = text.isascii()
     text = text.lower() if plain else unicodedata.normalize("NFKC", text).casefold()
     if "'" in text or "’" in text:
-        text = _CONTRACTION.sub("", text)
+        text = (_CONTRACTION if "n't" in text or "n’t" in text else _SUFFIX).sub("", text)
     if plain:
         return _ASCII_WORD.findall(text), []
     return _WORD.findall(_RUN.sub(" ", text)), _RUN.findall(text)
@@ -108,7 +111,7 @@ def bigrams(runs: list[str]) -> list[str]:
 def stems(text: str) -> list[str]:
     """The words that carry a text's content, in order."""
     words, runs = split(text)
-    return [stem(word) for word in words if word not in STOP_WORDS] + bigrams(runs)
+    return [*map(stem, filterfalse(STOP_WORDS.__contains__, words)), *(runs and bigrams(runs))]
 
 
 def _language(text: str, words: list[str]) -> str | None:
@@ -160,7 +163,8 @@ def _forms(word: str) -> Iterable[int]:
 
 
 @lru_cache(maxsize=4096)
-def _wanted(word: str, weight: float) -> Wanted:
+def _wanted(word: str, weak: bool, times: int) -> Wanted:
+    weight = (_WEAK if weak else 1) * (1 + log(times))
     rare = len(word) > 2 and word not in _COMMON and stem(word) not in _COMMON
     rare |= len(word) <= 2 and not word.isalpha() and not word.isdigit()  # "b7", or an emoji.
     return Wanted(tuple(_forms(word)), label("speaker", stem(word)), weight, rare)
@@ -174,13 +178,10 @@ def _is_rare(piece: str) -> bool:
 def of_query(text: str, words: list[str], runs: list[str]) -> list[Wanted]:
     """What to look for. A word that is repeated counts for more."""
     weak = FUNCTION_WORDS.get(_language(text, words) or "", FRAMING_WORDS)
-    wanted: list[Wanted] = []
     forms: dict[str, list[str]] = {}
     for word in _telling(words):
         forms.setdefault(stem(word), []).append(word)
-    for word, *repeats in forms.values():
-        weight = (_WEAK if word in weak else 1) * (1 + log(1 + len(repeats)))
-        wanted.append(_wanted(word, weight))
+    wanted = [_wanted(same[0], same[0] in weak, len(same)) for same in forms.values()]
     if runs:
         for pieces, weight in ((bigrams(runs), 1), ("".join(runs), _WEAK)):
             wanted += [

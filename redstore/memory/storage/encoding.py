@@ -39,13 +39,10 @@ _FOLDABLE = re.compile("[^²³¹¼-¾\u2070-\u209f\u2150-\u215f\u2460-\u24ff]+")
 class StoredEntry:
     """A stored entry, with what upkeep needs to change it safely."""
 
+    id: bytes
     entry: MemoryEntry
     body: bytes
     state: list[bytes]
-
-    @property
-    def id(self) -> bytes:
-        return self.entry.id.encode()
 
     @property
     def version(self) -> bytes:
@@ -146,9 +143,14 @@ def load(id: bytes, raw: bytes, key: bytes) -> StoredEntry:
     state = line.split(b" ", LATER)
     try:
         fields = from_json(body, cache_strings="keys")
-        fields["memory_type"] = _TYPES[fields["memory_type"]]
-        fields["created_at"] = datetime.fromisoformat(fields["created_at"])
-        entry = MemoryEntry(id=id.decode(), tier=_TIERS[state[TIER]], **fields)
+        entry = MemoryEntry(
+            fields.pop("content"),
+            _TYPES[fields.pop("memory_type")],
+            id=id.decode(),
+            tier=_TIERS[state[TIER]],
+            created_at=datetime.fromisoformat(fields.pop("created_at")),
+            **fields,
+        )
         if _EXPIRES in entry.metadata:
             entry.expires_at = load_time(entry.metadata.pop(_EXPIRES))
         if state[_ACCESSES] != b"0" or state[_USED] != b"0" or state[_SESSIONS] != b"0":
@@ -159,6 +161,6 @@ def load(id: bytes, raw: bytes, key: bytes) -> StoredEntry:
             entry.contradicted_by = state[LATER].decode()
             if state[VERDICT] == SUPERSEDED:
                 entry.superseded_by = entry.contradicted_by
-    except (ValueError, TypeError, LookupError, OverflowError):
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
         raise corrupt(key, f"has a damaged entry {show(id)}") from None
-    return StoredEntry(entry, body, state)
+    return StoredEntry(id, entry, body, state)
