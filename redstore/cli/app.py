@@ -6,6 +6,8 @@ import re
 import sys
 from collections.abc import Sequence
 from itertools import pairwise
+from keyword import iskeyword
+from pkgutil import resolve_name
 
 import typer
 
@@ -17,23 +19,26 @@ from redstore import (
     TooLargeError,
     UnavailableError,
 )
-from redstore.cli import (
-    changing,
-    dashboard,
-    dead,
-    doctor,
-    inspecting,
-    listing,
-    mail,
-    serving,
-    stats,
-    terminal,
-    transfer,
-    users,
-    workers,
-)
-from redstore.cli.options import Exit
+from redstore.cli import terminal
+from redstore.cli.invocation import for_typer
+from redstore.cli.options import Exit, Fault
 
+# The commands in each module of this package, in the order of the help.
+_COMMANDS = {
+    "demo": ["demo"],
+    "workers": ["worker", "workers"],
+    "dashboard": ["dashboard"],
+    "inspecting": ["inspect", "break-lease"],
+    "mail": ["mail", "pause", "resume"],
+    "listing": ["ls"],
+    "stats": ["stats"],
+    "doctor": ["doctor"],
+    "dead": ["dead"],
+    "changing": ["rename-state", "largest", "delete", "expire"],
+    "transfer": ["export", "import"],
+    "users": ["export-user", "erase"],
+    "serving": ["maintain", "mcp"],
+}
 _CODES: dict[type[RedstoreError], Exit] = {
     InvalidValueError: Exit.BAD_INPUT,
     TooLargeError: Exit.BAD_INPUT,
@@ -45,36 +50,22 @@ _COMMON = {"--url", "--namespace", "--json"}
 _TAKE_A_VALUE = {"--url", "--namespace", "--last", "--kind", "--limit"}
 _TAKE_AN_ID = {"inspect", "break-lease", "export-user", "erase", "mail", "pause", "resume"}
 
-app = typer.Typer(
-    help="See, fix, back up and erase what redstore keeps in Redis.",
-    add_completion=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    rich_markup_mode=None,  # Its boxes cut the names of options short at 80 columns.
-    pretty_exceptions_enable=False,
-)
-app.command()(serving.demo)
-app.command()(workers.worker)
-app.command()(workers.workers)
-app.command()(dashboard.dashboard)
-app.command()(inspecting.inspect)
-app.command()(mail.mail)
-app.command()(mail.pause)
-app.command()(mail.resume)
-app.command()(inspecting.break_lease)
-app.command()(listing.ls)
-app.command()(stats.stats)
-app.command()(doctor.doctor)
-app.command()(dead.dead)
-app.command()(changing.rename_state)
-app.command()(changing.largest)
-app.command()(changing.delete)
-app.command()(changing.expire)
-app.command()(transfer.export)
-app.command("import")(transfer.import_)
-app.command()(users.export_user)
-app.command()(users.erase)
-app.command()(serving.maintain)
-app.command()(serving.mcp)
+
+def _app(wanted: list[str]) -> typer.Typer:
+    """The parser. It loads only the command that is wanted, if there is one, to start sooner."""
+    app = typer.Typer(
+        callback=lambda: None,  # Without one, typer would take a lone command for the program.
+        help="See, fix, back up and erase what redstore keeps in Redis.",
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        rich_markup_mode=None,  # Its boxes cut the names of options short at 80 columns.
+        pretty_exceptions_enable=False,
+    )
+    modules = {name: module for module, names in _COMMANDS.items() for name in names}
+    for name in modules.keys() & wanted or modules:
+        function = name.replace("-", "_") + "_" * iskeyword(name)
+        app.command(name)(for_typer(resolve_name(f"redstore.cli.{modules[name]}:{function}")))
+    return app
 
 
 def _in_order(arguments: Sequence[str]) -> list[str]:
@@ -99,7 +90,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run the command and return its exit code."""
     line = _in_order(arguments or ["--help"])
     try:
-        return int(app(line, prog_name="redstore", standalone_mode=False) or 0)
+        return int(_app(line[:1])(line, prog_name="redstore", standalone_mode=False) or 0)
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "redstore"
@@ -107,6 +98,9 @@ def run(arguments: Sequence[str]) -> int:
         return Exit.BAD_INPUT
     except typer.Abort:
         terminal.note("Nothing was changed. To go ahead without a question, pass --yes.")
+        return Exit.FOUND_FAULT
+    except Fault as fault:
+        terminal.complain(str(fault), label="")
         return Exit.FOUND_FAULT
     except RedstoreError as error:
         terminal.complain(str(error))

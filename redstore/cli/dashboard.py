@@ -7,17 +7,15 @@ from typing import Annotated
 
 import typer
 
-from redstore import Store
 from redstore.cli import terminal
-from redstore.cli.options import DEFAULT_NAMESPACE, Namespace, Url, with_store
+from redstore.cli.invocation import Invocation, note_if_missing
 from redstore.errors import missing_extra
 
 _TOKEN = "REDSTORE_DASHBOARD_TOKEN"
 
 
-def dashboard(
-    url: Url,
-    namespace: Namespace = DEFAULT_NAMESPACE,
+async def dashboard(
+    cli: Invocation,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
     allow_host: Annotated[
@@ -37,16 +35,13 @@ def dashboard(
     fragment = "" if os.environ.get(_TOKEN) else f"#token={token}"
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     name = "localhost" if host in ("", "0.0.0.0", "::") else host
-
-    async def work(store: Store) -> None:
-        app = create_app(store, token=token, read_only=not steer, hosts=[name, *(allow_host or ())])
-        await terminal.note_if_missing(store)
-        with socket.create_server((host, port), family=family) as listener:
-            address = f"{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
-            terminal.note(f"Serving {namespace}{'' if steer else ', read-only'}. Ctrl-C ends it.")
-            print(f"http://{address}/{fragment}", flush=True)
-            # An access log would hold the keys of conversations.
-            config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none")
-            await uvicorn.Server(config).serve([listener])
-
-    with_store(url, namespace, work)
+    store = await cli.open()
+    app = create_app(store, token=token, read_only=not steer, hosts=[name, *(allow_host or ())])
+    await note_if_missing(store)
+    with socket.create_server((host, port), family=family) as listener:
+        address = f"{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
+        terminal.note(f"Serving {cli.namespace}{'' if steer else ', read-only'}. Ctrl-C ends it.")
+        print(f"http://{address}/{fragment}", flush=True)
+        # An access log would hold the keys of conversations.
+        config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none")
+        await uvicorn.Server(config).serve([listener])

@@ -7,77 +7,53 @@ from typing import Annotated, Any
 import typer
 from rich.table import Column
 
-from redstore import Store
 from redstore.admin import Holder, Inspection
 from redstore.admin.listing import longer_keys
 from redstore.admin.text import as_json, brief, counted, duration, plain, relative, safe
 from redstore.cli import terminal
+from redstore.cli.invocation import Changing, Reporting, note_if_missing
 from redstore.cli.mail import show_mailbox
-from redstore.cli.options import (
-    DEFAULT_NAMESPACE,
-    DryRun,
-    Exit,
-    Json,
-    Namespace,
-    Url,
-    Yes,
-    with_store,
-)
-from redstore.cli.terminal import out, say, table
+from redstore.cli.options import Exit, Fault
+from redstore.cli.terminal import say, show, table
 
 KeyArgument = Annotated[str, typer.Argument(help="Such as 42:7, for user 7 in chat 42.")]
 
 _FIELDS, _VALUE_CHARACTERS, _SUGGESTIONS = 30, 240, 5
 
 
-def inspect(
+async def inspect(
+    cli: Reporting,
     key: KeyArgument,
-    url: Url,
-    namespace: Namespace = DEFAULT_NAMESPACE,
     last: Annotated[int, typer.Option(min=0, help="How many messages of its history.")] = 10,
-    json: Json = False,
 ) -> None:
     """Show all about one conversation, and why it is stuck."""
-
-    async def work(store: Store) -> tuple[Inspection, list[str]]:
-        found = await store.inspect(key, last=last)
-        near: list[str] = []
-        if not (found.exists or json or await terminal.note_if_missing(store)):
-            near = await longer_keys(store._transport, key.encode(), _SUGGESTIONS)
-        return found, near
-
-    found, near = with_store(url, namespace, work)
-    if json:
-        terminal.print_json({**plain(found), "exists": found.exists})
+    store = await cli.open()
+    found, hint = await store.inspect(key, last=last), ""
+    if cli.json:
+        cli.report({**plain(found), "exists": found.exists})
     elif found.exists:
         _show(found)
-    if not found.exists:
+    elif not await note_if_missing(store):
+        near = await longer_keys(store._transport, key.encode(), _SUGGESTIONS)
         hint = f" Chat {key} has {', '.join(near)}." if near else ""
-        raise terminal.end_with_fault(f"Nothing is stored for {key} in {namespace}.{hint}")
+    if not found.exists:
+        raise Fault(f"Nothing is stored for {key} in {cli.namespace}.{hint}")
     if found.damage:
         raise typer.Exit(Exit.FOUND_FAULT)
 
 
-def break_lease(
-    key: KeyArgument,
-    url: Url,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-    json: Json = False,
-) -> None:
+async def break_lease(cli: Changing, key: KeyArgument) -> None:
     """Free a conversation. Its holder stores nothing."""
-    holder = with_store(url, namespace, lambda store: store.inspect(key, last=0)).holder
-    broken = False
-    if holder and not dry_run:
-        terminal.confirm(f"{key} is held by {_describe(holder)}. Its turn will be lost.", yes)
-        broken = with_store(url, namespace, lambda store: store.break_lease(key))
-    if json:
-        terminal.print_json({"key": key, "broken": broken})
-    elif holder and dry_run:
-        say(f"Would take {key} from {_describe(holder)}.")
-    else:
-        say(f"{key} is free." if broken else f"Nobody holds {key}.")
+    store = await cli.open_to_read()
+    holder = (await store.inspect(key, last=0)).holder
+    broken, text = False, f"Nobody holds {key}."
+    if holder and cli.asks:
+        terminal.confirm(f"{key} is held by {_describe(holder)}. Its turn will be lost.")
+    if holder and cli.dry_run:
+        text = f"Would take {key} from {_describe(holder)}."
+    elif holder and await store.break_lease(key):
+        broken, text = True, f"{key} is free."
+    cli.report({"key": key, "broken": broken}, text)
 
 
 def _describe(holder: Holder) -> str:
@@ -130,7 +106,7 @@ def _fields(record: dict[str, Any], start: str = "") -> Iterator[tuple[str, str]
 
 
 def _show(found: Inspection) -> None:
-    out.print(table([Column(style="bold", no_wrap=True), ""], _summary(found)))
+    show(table([Column(style="bold", no_wrap=True), ""], _summary(found)))
     for finding in _diagnose(found):
         say("")
         say(finding, "yellow")
@@ -138,7 +114,7 @@ def _show(found: Inspection) -> None:
         terminal.section("Data", _FIELDS, len(found.data))
         fields = list(found.data.items())[:_FIELDS]
         rows = [(brief(name, 24), brief(as_json(v), _VALUE_CHARACTERS)) for name, v in fields]
-        out.print(table([Column(no_wrap=True), ""], rows))
+        show(table([Column(no_wrap=True), ""], rows))
     if found.session and (messages := found.session.messages):
         terminal.section("History", len(messages), found.message_count)
         lines = [
@@ -149,13 +125,13 @@ def _show(found: Inspection) -> None:
             )
             for message in messages
         ]
-        out.print(table([terminal.number(""), Column(no_wrap=True), ""], lines))
+        show(table([terminal.number(""), Column(no_wrap=True), ""], lines))
     for name, records in found.records.items():
         for record in records:
             terminal.section(name.replace("_", " ").capitalize())
-            out.print(table([Column(no_wrap=True), ""], _fields(record)))
+            show(table([Column(no_wrap=True), ""], _fields(record)))
     for mailbox in found.mailboxes:
         show_mailbox(mailbox, found.at)
     terminal.section("In Redis")
     for command in found.commands:
-        out.print(safe(command), soft_wrap=True)
+        terminal.out.print(safe(command), soft_wrap=True)

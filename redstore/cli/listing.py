@@ -2,41 +2,31 @@
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 from rich.table import Column
 from rich.text import Text
 
-from redstore import MemoryEntry, Store
+from redstore import MemoryEntry
 from redstore.admin import ListedMemory, ListedSession, ListedSlot, ListedThread
 from redstore.admin.text import as_json, brief, relative
 from redstore.cli import terminal
-from redstore.cli.options import DEFAULT_NAMESPACE, Json, Namespace, Url, with_store
+from redstore.cli.invocation import Reporting
+from redstore.cli.options import Fault, Limit
 from redstore.cli.terminal import number
 
-Limit = Annotated[
-    int | None,
-    typer.Option(
-        min=0, help="At most this many: 50 by default, or all with --json or 0.", metavar="N"
-    ),
-]
+What: TypeAlias = Literal["slots", "sessions", "memories", "threads"]
 
-_TABLE_ROWS, _PAGE_ROWS = 50, 500
+_PAGE_ROWS = 500
 _DAMAGED = Text("(damaged)", "bold red")
-
-
-class What(StrEnum):
-    SLOTS = "slots"
-    SESSIONS = "sessions"
-    MEMORIES = "memories"
-    THREADS = "threads"
-
-
-def row_limit(limit: int | None, json: bool) -> int | None:
-    """How many rows to print, or None for all."""
-    return _TABLE_ROWS if limit is None and not json else limit or None
+# The options that each list takes, with their names in `store.admin`.
+_FILTERS = {
+    "slots": {"chat": "chat_id", "user": "user_id", "state": "state"},
+    "sessions": {"agent": "agent_id", "user": "user_id"},
+    "memories": {"user": "user_id", "scope": "scope"},
+    "threads": {"user": "user_id"},
+}
 
 
 def _row(found: ListedSlot | ListedSession | ListedMemory | ListedThread) -> Sequence[object]:
@@ -57,36 +47,24 @@ def _row(found: ListedSlot | ListedSession | ListedMemory | ListedThread) -> Seq
             return id, _DAMAGED
 
 
-def _columns(what: What) -> list[str | Column]:
-    if what is What.SLOTS:
-        return ["Key", "State", number("Fields"), number("Expires")]
-    if what is What.SESSIONS:
-        return ["Session", "Agent", "User", number("Messages"), number("Updated")]
-    if what is What.THREADS:
-        return ["Thread", "User", number("Checkpoints"), number("Expires")]
-    return ["User", "Scope", Column("Type", no_wrap=True), "Content"]
+def _columns(what: What) -> Any:
+    return {
+        "slots": ["Key", "State", number("Fields"), number("Expires")],
+        "sessions": ["Session", "Agent", "User", number("Messages"), number("Updated")],
+        "memories": ["User", "Scope", Column("Type", no_wrap=True), "Content"],
+        "threads": ["Thread", "User", number("Checkpoints"), number("Expires")],
+    }[what]
 
 
-# The options that each list takes, with their names in `store.admin`.
-_FILTERS = {
-    What.SLOTS: {"chat": "chat_id", "user": "user_id", "state": "state"},
-    What.SESSIONS: {"agent": "agent_id", "user": "user_id"},
-    What.MEMORIES: {"user": "user_id", "scope": "scope"},
-    What.THREADS: {"user": "user_id"},
-}
-
-
-def ls(
-    url: Url,
-    what: Annotated[What, typer.Argument(help="What to list.")] = What.SLOTS,
-    namespace: Namespace = DEFAULT_NAMESPACE,
+async def ls(
+    cli: Reporting,
+    what: Annotated[What, typer.Argument(help="What to list.")] = "slots",
     user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's.")] = None,
     chat: Annotated[str | None, typer.Option(metavar="ID", help="Slots of this chat.")] = None,
     state: Annotated[str | None, typer.Option(metavar="NAME", help="Slots in this state.")] = None,
     agent: Annotated[str | None, typer.Option(metavar="ID", help="This agent's sessions.")] = None,
     scope: Annotated[str | None, typer.Option(metavar="ID", help="This scope's memories.")] = None,
     limit: Limit = None,
-    json: Json = False,
 ) -> None:
     """List slots, sessions, memories or LangGraph threads."""
     given = {"user": user, "chat": chat, "state": state, "agent": agent, "scope": scope}
@@ -94,11 +72,10 @@ def ls(
         if value is not None and option not in _FILTERS[what]:
             raise typer.BadParameter(f"it does not apply to {what}.", param_hint=f"--{option}")
     filters = {name: given[option] for option, name in _FILTERS[what].items()}
-    most = row_limit(limit, json)
-
+    store, most = await cli.open_to_read(), cli.row_limit(limit)
     count, more, damage = 0, False, None
 
-    async def rows(store: Store) -> AsyncIterator[Any]:
+    async def rows() -> AsyncIterator[Any]:
         nonlocal count, more, damage
         async for each in getattr(store.admin, what)(**filters):
             if more := count == most:
@@ -106,17 +83,13 @@ def ls(
             count, damage = count + 1, damage or each.damage
             yield each
 
-    async def work(store: Store) -> None:
-        await terminal.note_if_missing(store)
-        await (_print_json(rows(store)) if json else _print_tables(rows(store), what))
-
-    with_store(url, namespace, work)
-    if not (count or json):
+    await (_print_json(rows()) if cli.json else _print_tables(rows(), what))
+    if not (count or cli.json):
         terminal.say(f"No {what}.")
     if more:
         terminal.note(f"There are more than {most:,}. Narrow the list, or pass --limit.")
     if damage:
-        raise terminal.end_with_fault(damage)
+        raise Fault(damage)
 
 
 async def _print_json(found: AsyncIterator[Any]) -> None:
@@ -133,9 +106,9 @@ async def _print_tables(found: AsyncIterator[Any], what: What) -> None:
     rows: list[Sequence[Any]] = []
 
     def flush() -> None:
-        if what is What.SLOTS:
+        if what == "slots":
             rows.sort(key=lambda row: row[0])
-        terminal.out.print(terminal.table(_columns(what), rows))
+        terminal.show(terminal.table(_columns(what), rows))
         rows.clear()
 
     async for each in found:

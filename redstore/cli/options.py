@@ -1,44 +1,27 @@
-"""What the commands have in common: their options, their store and their exit codes."""
+"""Options that several commands take, how their text is read, and the exit codes."""
 
-import asyncio
 import pkgutil
 import re
 import sys
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from pathlib import PurePath
 from traceback import walk_tb
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
-from redstore import Store
-
-T = TypeVar("T")
-
-Url = Annotated[
-    str,
-    typer.Option(
-        envvar="REDSTORE_URL",
-        metavar="URL",
-        help="Where Redis is, such as redis://localhost:6379.",
-        show_default=False,
-    ),
-]
+_URL_HELP = "Where Redis is, such as redis://localhost:6379."
+Url = Annotated[str, typer.Option(envvar="REDSTORE_URL", metavar="URL", help=_URL_HELP)]
 Namespace = Annotated[
     str, typer.Option(envvar="REDSTORE_NAMESPACE", metavar="NAME", help="The store's namespace.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
 AllowEviction = Annotated[
     bool, typer.Option("--allow-eviction", help="Write even to a server that may evict the data.")
 ]
-DEFAULT_NAMESPACE = "redstore"
+_LIMIT_HELP = "At most this many: 50 by default, or all with --json or 0."
+Limit = Annotated[int | None, typer.Option(min=0, metavar="N", help=_LIMIT_HELP)]
 
-# How long a server has to answer at all. Finding a primary can take several attempts.
-_CONTACT_SECONDS, _DISCOVERY_SECONDS = 3, 10
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -48,6 +31,10 @@ class Exit(IntEnum):
     FOUND_FAULT = 1
     BAD_INPUT = 2
     NO_SERVER = 3
+
+
+class Fault(Exception):
+    """Ends a command with `FOUND_FAULT`. Its text says what was found, or was not."""
 
 
 def load_object(name: str, option: str) -> Any:
@@ -63,6 +50,14 @@ def load_object(name: str, option: str) -> Any:
             dotted = ".".join(PurePath(module[:-3]).parts)
             reason = f"name a module, without .py, as in {dotted}{colon}{attribute}"
         raise typer.BadParameter(f"{reason}.", param_hint=option) from None
+
+
+def span_option(help: str) -> Any:
+    return typer.Option(parser=parse_seconds, metavar="SPAN", help=help)
+
+
+def time_option(help: str) -> Any:
+    return typer.Option(parser=parse_moment, metavar="TIME", help=help)
 
 
 def parse_seconds(text: str | float) -> float:
@@ -84,32 +79,3 @@ def parse_moment(text: str) -> datetime:
         raise typer.BadParameter(
             "give a time such as 2027-01-31T09:30Z, or 2h ago as 2h."
         ) from None
-
-
-def refuse_memory(url: str, lost: str) -> None:
-    """For a command that stores things for other processes to read."""
-    if url.startswith("memory://"):
-        reason = f"memory:// ends with this process, and {lost} would be lost. Use a redis:// URL."
-        raise typer.BadParameter(reason, param_hint="--url")
-
-
-def with_store(
-    url: str,
-    namespace: str,
-    work: Callable[[Store], Awaitable[T]],
-    *,
-    partitions: int | None = None,
-    allow_eviction: bool = True,
-) -> T:
-    """Run `work` on a store with the layout that the namespace has, or else `partitions`."""
-
-    async def run() -> T:
-        options: dict[str, Any] = {"namespace": namespace, "allow_eviction": allow_eviction}
-        deadline = _DISCOVERY_SECONDS if "+" in url.partition(":")[0] else _CONTACT_SECONDS
-        async with Store.from_url(url, deadline=deadline, **options) as probe:
-            stored = await probe.admin.stored_partitions()
-        chosen = stored if partitions is None else partitions
-        async with Store.from_url(url, partitions=chosen, **options) as store:
-            return await work(store)
-
-    return asyncio.run(run())

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import starmap
 from typing import Annotated
 
 import typer
@@ -9,10 +10,10 @@ from rich.console import Group, RenderableType
 from rich.filesize import decimal
 
 from redstore import Store
-from redstore.admin import Stats
+from redstore.admin import Queue, Stats
 from redstore.admin.text import brief, duration
 from redstore.cli import terminal
-from redstore.cli.options import DEFAULT_NAMESPACE, Json, Namespace, Url, with_store
+from redstore.cli.invocation import Reporting
 from redstore.cli.terminal import number, out, table
 
 _STATES = 10
@@ -21,27 +22,18 @@ _TICK_SECONDS = 2
 _REST = 9
 
 
-def stats(
-    url: Url,
-    namespace: Namespace = DEFAULT_NAMESPACE,
+async def stats(
+    cli: Reporting,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until Ctrl-C.")] = False,
-    json: Json = False,
 ) -> None:
     """Count slots by state, waiting mail, dead letters and bytes."""
-
-    async def work(store: Store) -> None:
-        await terminal.note_if_missing(store)
-        started = time.monotonic()
-        with terminal.progress() as progress:
-            found = await store.admin.stats(progress=progress)
-        if watch:
-            await _watch(store, found, time.monotonic() - started, json)
-        elif json:
-            terminal.print_json(_for_json(found))
-        else:
-            out.print(_render(found))
-
-    with_store(url, namespace, work)
+    store, started = await cli.open_to_read(), time.monotonic()
+    found = await store.admin.stats(progress=terminal.progress)
+    if watch:
+        terminal.end_progress()
+        await _watch(store, found, time.monotonic() - started, cli.json)
+    else:
+        cli.report(_for_json(found), _render(found))
 
 
 async def _watch(store: Store, found: Stats, took: float, json: bool) -> None:
@@ -76,23 +68,17 @@ def _for_json(found: Stats) -> dict[str, object]:
     return {**vars(found), "states": states}
 
 
+def _queue_row(kind: str, it: Queue) -> tuple[object, ...]:
+    counts = [f"{count:,}" for count in (it.ready, it.later, it.paused)]
+    return kind, *counts, it.oldest and duration(it.oldest), it.oldest_key
+
+
 def _render(found: Stats) -> RenderableType:
     parts: list[RenderableType] = []
     if queues := found.backlog.queues:
         columns = ["Mail", number("Ready"), number("Later"), number("Paused")]
         columns += number("Oldest"), "Its key"
-        waiting = [
-            (
-                kind,
-                f"{q.ready:,}",
-                f"{q.later:,}",
-                f"{q.paused:,}",
-                q.oldest and duration(q.oldest),
-                q.oldest_key,
-            )
-            for kind, q in queues.items()
-        ]
-        parts.append(table(columns, waiting))
+        parts.append(table(columns, starmap(_queue_row, queues.items())))
     else:
         parts.append("No mail waits.")
     parts += f"Dead letters: {found.backlog.dead_letters:,}", ""
@@ -101,17 +87,12 @@ def _render(found: Stats) -> RenderableType:
         if rest := counts[_STATES + 1 :] and counts[_STATES:]:
             counts[_STATES:] = [(f"({len(rest):,} others)", sum(n for _, n in rest))]
         parts += table(["State", number("Slots")], [(s, f"{n:,}") for s, n in counts]), ""
-    sizes = found.bytes
-    rows = [
-        (
-            name.replace("_", " "),
-            f"{count:,}" if count else "",
-            (sizes and decimal(sizes[name])) or "",
-        )
-        for name in dict.fromkeys([*found.records, *sizes])
-        if (count := found.records.get(name)) or sizes.get(name)
-    ]
-    rows.append(
-        ("total", f"{sum(found.records.values()):,}", decimal(sum(sizes.values())) if sizes else "")
-    )
+    counted = found.records | {"total": sum(found.records.values())}
+    sizes = found.bytes | {"total": sum(found.bytes.values())}
+    rows = []
+    for name in [*(found.records | found.bytes), "total"]:
+        count, size = counted.get(name), sizes.get(name)
+        if count or size or name == "total":
+            shown = f"{count:,}" if count is not None else ""
+            rows.append((name.replace("_", " "), shown, decimal(size) if size else ""))
     return Group(*parts, table(["Records", number("Count"), number("Size")], rows))

@@ -1,23 +1,20 @@
 """Prints results. Stored text reaches the terminal only through `safe`."""
 
 import re
+import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+from typing import Any
 
 import typer
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from redstore import Store
-from redstore.admin import Progress, namespaces
 from redstore.admin.text import as_json, safe
-from redstore.cli.options import Exit, with_store
-
-T = TypeVar("T")
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -26,6 +23,7 @@ _LOGIN = re.compile(r"(?<=://)\S*@|(?<=password=)[^&\s]*")
 
 
 def print_json(value: Any, indent: int | None = 2) -> None:
+    end_progress()
     print(as_json(value, indent), flush=True)
 
 
@@ -52,11 +50,19 @@ def number(header: str) -> Column:
 
 def _print(console: Console, text: Text) -> None:
     """In a pipe or a log, a sentence stays on one line."""
+    end_progress()
     console.print(text, soft_wrap=not console.is_terminal)
 
 
 def say(text: str, style: str | None = None) -> None:
     _print(out, Text(safe(text), style or ""))
+
+
+def show(*parts: RenderableType) -> None:
+    """Print sentences and tables."""
+    end_progress()
+    for part in parts:
+        say(part) if isinstance(part, str) else out.print(part)
 
 
 def section(title: str, shown: int = 0, total: int = 0) -> None:
@@ -69,80 +75,42 @@ def note(text: str) -> None:
     _print(err, Text(safe(text), "dim"))
 
 
-async def note_if_missing(store: Store) -> bool:
-    """Whether the namespace has never been written. A mistyped one must not pass for empty."""
-    if missing := await namespaces.is_missing(store._transport):
-        note(f"{await namespaces.explain(store._transport)} See --namespace.")
-    return missing
-
-
-async def require_namespace(store: Store) -> None:
-    """End a command that would otherwise report success in a mistyped namespace."""
-    if await note_if_missing(store):
-        raise typer.Exit(Exit.FOUND_FAULT)
-
-
-def complain(text: str) -> None:
+def complain(text: str, label: str = "Error: ") -> None:
     """Print an error, without the login of any URL that was typed in the wrong place."""
-    _print(err, Text.assemble(("Error: ", "bold red"), safe(_LOGIN.sub("***", text))))
+    _print(err, Text.assemble((label, "bold red"), safe(_LOGIN.sub("***", text))))
 
 
-def confirm(question: str, yes: bool) -> None:
+def confirm(question: str) -> None:
     """End the command unless the operator agrees."""
-    if not yes:
-        _print(err, Text(safe(question)))
+    _print(err, Text(safe(question)))
+    with ExitStack() as stack:
+        # asyncio's handler of Ctrl-C only cancels a task, which would leave the prompt waiting.
+        with suppress(ValueError):  # Only the main thread takes signals.
+            before = signal.signal(signal.SIGINT, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGINT, before)
         if sys.stdin is None or not typer.confirm("Go ahead?", err=True):
             raise typer.Abort
 
 
-def ask_first(
-    url: str,
-    namespace: str,
-    work: Callable[[Store, bool], Awaitable[T]],
-    question: Callable[[T], object],
-    dry_run: bool,
-    yes: bool,
-) -> T:
-    """Run `work(store, dry_run)`, after a dry run if there is someone to ask about its result.
-
-    `question` gives something false if there is nothing to do.
-    """
-
-    async def first(store: Store) -> T:
-        await require_namespace(store)
-        return await work(store, dry_run or not yes)
-
-    found = with_store(url, namespace, first)
-    if dry_run or yes or not (text := question(found)):
-        return found
-    confirm(str(text), yes)
-    return with_store(url, namespace, lambda store: work(store, False))
+def progress(step: str, done: int, total: int | None) -> None:
+    """Show a bar on standard error, if that is a terminal, until something else is printed."""
+    if sys.stderr.isatty():
+        _bar().update(0, description=step, completed=done, total=total)
 
 
-def end_with_fault(text: str) -> typer.Exit:
-    _print(err, Text(safe(_LOGIN.sub("***", text))))
-    return typer.Exit(Exit.FOUND_FAULT)
+def end_progress() -> None:
+    if _bar.cache_info().currsize:
+        _bar().stop()
+        _bar.cache_clear()
 
 
-@contextmanager
-def progress() -> Iterator[Progress | None]:
-    """A bar on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
+@cache
+def _bar() -> Any:
     from rich import progress as bars
 
     text = bars.TextColumn("{task.description} {task.completed:,.0f}")
     columns = text, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn()
     bar = bars.Progress(*columns, console=err, transient=True, redirect_stdout=False)
-    task = bar.add_task("", total=None)
-
-    def report(step: str, done: int, total: int | None) -> None:
-        bar.update(task, description=step, completed=done, total=total)
-        bar.start()
-
-    try:
-        yield report
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+    bar.add_task("", total=None)
+    bar.start()
+    return bar

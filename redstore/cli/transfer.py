@@ -1,8 +1,8 @@
 """`redstore export` and `redstore import`."""
 
 import sys
-from enum import StrEnum
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 
@@ -10,78 +10,50 @@ from redstore import Store
 from redstore.admin import Imported
 from redstore.admin.text import counted, tally
 from redstore.cli import terminal
-from redstore.cli.options import (
-    DEFAULT_NAMESPACE,
-    AllowEviction,
-    Json,
-    Namespace,
-    Url,
-    Yes,
-    refuse_memory,
-    with_store,
-)
-from redstore.cli.terminal import say
+from redstore.cli.invocation import Changing, Reporting
+from redstore.cli.options import AllowEviction, Fault
+
+Library: TypeAlias = Literal["aiogram", "openai-agents"]
 
 _SHOWN_SKIPS = 20
-
-
-class Library(StrEnum):
-    AIOGRAM = "aiogram"
-    OPENAI_AGENTS = "openai-agents"
-
-
 # The options that go with each source besides the common ones.
 _TAKES = {
     None: {"overwrite"},
-    Library.AIOGRAM: {
+    "aiogram": {
         *("source", "prefix", "separator", "bot_id"),
         *("with_bot_id", "with_business_connection_id", "with_destiny"),
     },
-    Library.OPENAI_AGENTS: {"source", "prefix", "agent_id"},
+    "openai-agents": {"source", "prefix", "agent_id"},
 }
 
 
-def export(
+async def export(
+    cli: Reporting,
     file: Annotated[
         str, typer.Argument(help="The file, packed if it ends in .gz; - for standard output.")
     ],
-    url: Url,
-    namespace: Namespace = DEFAULT_NAMESPACE,
-    json: Json = False,
 ) -> None:
     """Write everything in the namespace to a file, as JSON Lines."""
     piped = file == "-"
-    if piped and (json or sys.stdout.isatty()):
+    if piped and (cli.json or sys.stdout.isatty()):
         raise typer.BadParameter("`-` needs a pipe or a redirection, and no --json.")
-
-    async def work(store: Store) -> dict[str, int]:
-        await terminal.require_namespace(store)
-        with terminal.progress() as progress:
-            target = sys.stdout.buffer if piped else file
-            return await store.admin.export_file(target, progress=progress)
-
-    counts = with_store(url, namespace, work)
-    if json:
-        terminal.print_json(counts)
-    else:
-        (terminal.note if piped else say)(f"Exported from {namespace}: {tally(counts)}.")
+    store, target = await cli.open_existing(), sys.stdout.buffer if piped else file
+    counts = await store.admin.export_file(target, progress=terminal.progress)
+    text = f"Exported from {cli.namespace}: {tally(counts)}."
+    terminal.note(text) if piped else cli.report(counts, text)
 
 
-def import_(
+async def import_(
+    cli: Changing,
     context: typer.Context,
-    url: Url,
     file: Annotated[str | None, typer.Argument(help="An export, or - for standard input.")] = None,
-    namespace: Namespace = DEFAULT_NAMESPACE,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace records that exist.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and write nothing.")] = False,
     partitions: Annotated[
         int | None, typer.Option(help="For a new namespace, if your stores pass `partitions`.")
     ] = None,
     allow_eviction: AllowEviction = False,
-    yes: Yes = False,
-    json: Json = False,
     library: Annotated[
         Library | None, typer.Option("--from", help="Copy this library's keys, in place of a file.")
     ] = None,
@@ -108,57 +80,43 @@ def import_(
         use = f"--from {library}" if library else "a file"
         hint = "--" + min(unfit).replace("_", "-")
         raise typer.BadParameter(f"it does not go with {use}.", param_hint=hint)
-    if not dry_run:
-        refuse_memory(url, "what it imports")
-    if overwrite and not dry_run:
-        if file == "-" and not yes:
+    if not cli.dry_run:
+        cli.refuse_memory("what it imports")
+    if overwrite and cli.asks:
+        if file == "-":
             raise typer.BadParameter("--overwrite from standard input needs --yes.")
-        terminal.confirm(f"Records in {namespace} that the file also has will be replaced.", yes)
-
-    async def work(store: Store) -> None:
-        if library:
-            await _copy(store, library, {"source": url, "dry_run": dry_run, **given}, json)
-            return
-        with terminal.progress() as progress:
-            outcome = await store.admin.import_file(
-                sys.stdin.buffer if file == "-" else str(file),
-                overwrite=overwrite,
-                dry_run=dry_run,
-                progress=progress,
-            )
-        _report(outcome, namespace, dry_run, json)
-
-    with_store(url, namespace, work, partitions=partitions, allow_eviction=allow_eviction)
+        terminal.confirm(f"Records in {cli.namespace} that the file also has will be replaced.")
+    store = await cli.open(partitions=partitions, allow_eviction=allow_eviction)
+    if library:
+        return await _copy(cli, store, library, {"source": cli.url, **given})
+    outcome = await store.admin.import_file(
+        sys.stdin.buffer if file == "-" else str(file),
+        overwrite=overwrite,
+        dry_run=cli.dry_run,
+        progress=terminal.progress,
+    )
+    return cli.report(outcome, *_describe(cli, outcome))
 
 
-def _report(outcome: Imported, namespace: str, dry_run: bool, json: bool) -> None:
-    if json:
-        terminal.print_json(outcome)
-    elif dry_run:
-        say(f"The file is sound. It holds: {tally(outcome.written)}.")
-    else:
-        say(f"Imported into {namespace}: {tally(outcome.written)}.")
-        if outcome.kept:
-            say(f"Already there, and left alone without --overwrite: {tally(outcome.kept)}.")
-        if outcome.expired:
-            say(f"Expired since the export: {tally(outcome.expired)}.")
+def _describe(cli: Changing, outcome: Imported) -> Iterator[str]:
+    start = "The file is sound. It holds" if cli.dry_run else f"Imported into {cli.namespace}"
+    yield f"{start}: {tally(outcome.written)}."
+    if outcome.kept:
+        yield f"Already there, and left alone without --overwrite: {tally(outcome.kept)}."
+    if outcome.expired:
+        yield f"Expired since the export: {tally(outcome.expired)}."
 
 
-async def _copy(store: Store, library: Library, options: dict[str, Any], json: bool) -> None:
+async def _copy(cli: Changing, store: Store, library: Library, options: dict[str, Any]) -> None:
     from redstore.cli import importers
 
-    copy = (
-        importers.import_aiogram if library is Library.AIOGRAM else importers.import_openai_agents
-    )
-    report = await copy(store, **options)
-    if json:
-        terminal.print_json(report)
-    else:
-        verb = "Would copy" if options["dry_run"] else "Copied"
-        say(f"{verb} {counted(report.copied, 'conversations')}; {report.present:,} already there.")
-        if report.skipped:
-            terminal.out.print(terminal.table(["Skipped", "Why"], report.skipped[:_SHOWN_SKIPS]))
-    if not (report.copied or report.present or report.skipped):
+    copy = importers.import_aiogram if library == "aiogram" else importers.import_openai_agents
+    done = await copy(store, dry_run=cli.dry_run, **options)
+    verb = "Would copy" if cli.dry_run else "Copied"
+    text = f"{verb} {counted(done.copied, 'conversations')}; {done.present:,} already there."
+    if done.skipped:
+        cli.report(done, text, terminal.table(["Skipped", "Why"], done.skipped[:_SHOWN_SKIPS]))
+        raise Fault(f"Skipped {counted(len(done.skipped), 'keys')}.")
+    cli.report(done, text)
+    if not (done.copied or done.present):
         terminal.note("No keys of that library were found. Check --source and --prefix.")
-    if report.skipped:
-        raise terminal.end_with_fault(f"Skipped {counted(len(report.skipped), 'keys')}.")

@@ -14,18 +14,11 @@ from typing import Annotated, Any
 
 import typer
 
-from redstore import Store, Worker, WorkerInfo, sync
+from redstore import Worker, WorkerInfo, sync
 from redstore.admin.text import counted, duration
 from redstore.cli import terminal
-from redstore.cli.options import (
-    DEFAULT_NAMESPACE,
-    Json,
-    Namespace,
-    Url,
-    load_object,
-    parse_seconds,
-    with_store,
-)
+from redstore.cli.invocation import Reporting
+from redstore.cli.options import load_object, span_option
 from redstore.cli.terminal import number
 
 AnyWorker = Worker | sync.Worker
@@ -43,10 +36,7 @@ def worker(
             metavar="MODULE:NAME...", help="A worker, a list of them, or a function giving either."
         ),
     ],
-    grace: Annotated[
-        float,
-        typer.Option(parser=parse_seconds, metavar="SPAN", help="For handlers, after a signal."),
-    ] = GRACE_SECONDS,
+    grace: Annotated[float, span_option("For handlers, after a signal.")] = GRACE_SECONDS,
     health_port: Annotated[
         int | None,
         typer.Option(min=1, max=65535, metavar="PORT", help="Answer HTTP probes: 200, or 503."),
@@ -132,22 +122,12 @@ async def _answer_probe(
         writer.write(b"HTTP/1.1 %b\r\nContent-Length: 0\r\nConnection: close\r\n\r\n" % status)
 
 
-def workers(url: Url, namespace: Namespace = DEFAULT_NAMESPACE, json: Json = False) -> None:
+async def workers(cli: Reporting) -> None:
     """List the live workers, and what they are running."""
-
-    async def work(store: Store) -> list[WorkerInfo]:
-        await terminal.note_if_missing(store)
-        return await store.workers()
-
-    found = with_store(url, namespace, work)
-    if json:
-        terminal.print_json(found)
-    elif found:
-        columns = ["Host", number("Pid"), "Kind", number("Load"), number("Handled")]
-        columns += number("Failed"), "Running longest"
-        terminal.out.print(terminal.table(columns, map(_row, found)))
-    else:
-        terminal.say("No worker runs.")
+    found = await (await cli.open_to_read()).workers()
+    columns = ["Host", number("Pid"), "Kind", number("Load"), number("Handled")]
+    columns += number("Failed"), "Running longest"
+    cli.report(found, terminal.table(columns, map(_row, found)) if found else "No worker runs.")
 
 
 def _row(it: WorkerInfo) -> tuple[object, ...]:

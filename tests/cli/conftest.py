@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from redstore.cli import app as cli
-from redstore.cli import options
+from redstore.cli import invocation
 
 
 class Ran(NamedTuple):
@@ -23,7 +23,7 @@ class Ran(NamedTuple):
 @pytest.fixture
 def cli_runner(capsys, monkeypatch):
     """Runs the command in this process, on a thread of its own."""
-    monkeypatch.setattr(options, "_CONTACT_SECONDS", 30)
+    monkeypatch.setattr(invocation, "_CONTACT_SECONDS", 30)
 
     async def run(*arguments, answer=""):
         monkeypatch.setattr(sys, "stdin", io.StringIO(answer))

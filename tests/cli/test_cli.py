@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from redstore import LeaseLostError, MemoryEntry, MemoryType, Message, StateKey
-from redstore.cli import options
+from redstore.cli import invocation
 from tests.admin.world import ANN, BOB, LONG_AGO
 from tests.support.servers import Server, free_port
 from tests.support.waiting import eventually
@@ -182,6 +182,25 @@ async def test_destructive_commands_ask_first(backend, store, redstore, file):
     assert ANN.word.encode() not in backend.everything()
 
 
+def start_interruptible(*arguments, **streams):
+    # A shell's background job, as this run may be, has SIGINT ignored, and children inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, **streams)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
+
+
+async def test_ctrl_c_at_a_question_changes_nothing(store, redstore):
+    await store.slots.set_state(ANN.key, "a")
+    with start_interruptible("erase", "7", stdin=subprocess.PIPE) as erase:
+        assert erase.stderr.readline().startswith(b"This erases")
+        erase.stderr.read(len("Go ahead?"))
+        erase.send_signal(signal.SIGINT)
+        assert erase.wait(30) in (1, 130)
+    assert await store.slots.get_state(ANN.key) == "a"
+
+
 async def test_a_mistyped_namespace_is_no_success(backend, redstore, file):
     file.write_text("the last backup")
     assert (await redstore("erase", 7, "--yes")).code == 1
@@ -308,7 +327,7 @@ async def test_no_password_is_printed(redstore, binary, tmp_path, monkeypatch):
         urls[f"redis://:secret@127.0.0.1:{free_port()}"] = 3
         for url, code in urls.items():
             if str(server.port) not in url:  # Nothing answers there, however long we wait.
-                monkeypatch.setattr(options, "_CONTACT_SECONDS", 0.3)
+                monkeypatch.setattr(invocation, "_CONTACT_SECONDS", 0.3)
             looked = await redstore("inspect", "a", "--url", url, "--namespace", "shop")
             checked = await redstore("doctor", "--url", url)
             assert (looked.code, checked.code) == (code, code)
@@ -347,12 +366,7 @@ async def test_progress_is_shown_on_a_terminal(store, redstore, file):
 
 async def test_a_watch_follows_the_backlog_and_ends_quietly(store, redstore):
     await store.slots.set_state("chat", "a")
-    line = [*COMMAND, "stats", "--watch", "--json"]
-    # A shell's background job, as this run may be, has SIGINT ignored, and children inherit that.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    watch = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    signal.signal(signal.SIGINT, inherited)
-    with watch:
+    with start_interruptible("stats", "--watch", "--json", stdout=subprocess.PIPE) as watch:
         backlogs = (json.loads(line)["backlog"]["queues"] for line in watch.stdout)
         try:
             assert next(backlogs) == {}

@@ -5,18 +5,19 @@ import sys
 
 import pytest
 
-from redstore.cli import demo
+from redstore.cli.app import run
 from redstore.cli.demo import bot, recall
 from tests.support.servers import Server
 
 
 @pytest.fixture
 def no_extra(monkeypatch):
+    monkeypatch.delenv("REDSTORE_URL", raising=False)
     monkeypatch.setitem(sys.modules, "fastembed", None)
 
 
 def test_it_runs_in_memory_with_no_extra(no_extra, capsys):
-    assert demo.run(None, None) == 0
+    assert run(["demo"]) == 0
     output = capsys.readouterr().out
     assert 'pip install ".[memory]"' in output
     assert output.endswith("All checks passed.\n")
@@ -30,7 +31,7 @@ def test_a_wrong_total_fails_it(no_extra, monkeypatch, capsys):
         return honest(turn, text)
 
     monkeypatch.setattr(bot, "take_order", overcharge)
-    assert demo.run(None, None) == 1
+    assert run(["demo"]) == 1
     assert "[FAILED] 29 of 30 chats paid the right total" in capsys.readouterr().out
 
 
@@ -39,7 +40,7 @@ def test_it_kills_a_process_and_prints_commands_that_work(
 ):
     monkeypatch.setenv("REDISCLI_AUTH", "hunter2")
     with Server(binary, tmp_path, password="hunter2") as server:
-        assert demo.run(server.url, "shop") == 0
+        assert run(["demo", "--url", server.url, "--namespace", "shop"]) == 0
         output, errors = capfd.readouterr()
         assert "hunter2" not in output + errors
         assert max(map(len, output.splitlines())) < 80

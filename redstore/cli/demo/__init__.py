@@ -2,12 +2,24 @@
 
 import asyncio
 import os
+from typing import Annotated
+
+import typer
 
 from redstore.cli.demo.story import tell
+from redstore.cli.invocation import Invocation
+from redstore.cli.options import Exit, Namespace
 
 
-def run(url: str | None, namespace: str | None) -> int:
-    """Run the demo in a new namespace whose name starts with `namespace`. Returns the exit code."""
-    own = f"{namespace or 'redstore'}-demo-{os.urandom(3).hex()}"
+def demo(
+    url: Annotated[
+        str | None,
+        typer.Option(envvar="REDSTORE_URL", metavar="URL", help="A Redis; else it runs in memory."),
+    ] = None,
+    namespace: Namespace = Invocation.namespace,
+) -> None:
+    """Watch a bot on several workers lose nothing when one dies."""
+    own = f"{namespace}-demo-{os.urandom(3).hex()}"
     in_memory = url is None or url.startswith("memory://")
-    return 0 if asyncio.run(tell(None if in_memory else url, own)) else 1
+    if not asyncio.run(tell(None if in_memory else url, own)):
+        raise typer.Exit(Exit.FOUND_FAULT)

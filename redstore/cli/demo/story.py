@@ -11,7 +11,7 @@ from redstore.cli.demo.screen import check, command, heading, say
 
 CHATS = 30
 WORKERS = ["worker-1", "worker-2", "worker-3"]
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _KEYS = [StateKey(chat_id=chat, user_id=100 + chat) for chat in range(1, CHATS + 1)]
 _SHOWN = _KEYS[0]
 _HANGS_AT = 1
@@ -73,7 +73,7 @@ async def _send_orders(store: Store) -> bool:
 
 async def _lose_a_worker(store: Store, crew: Crew) -> None:
     heading("2. A worker dies in mid-turn")
-    limit = time.monotonic() + _PATIENCE_SECONDS
+    limit = time.monotonic() + _TIMEOUT_SECONDS
     while not (name := await store.slots.get_state(bot.HUNG)):
         if time.monotonic() > limit:
             raise TimedOutError("No worker took the orders. See their errors above.")
@@ -82,7 +82,7 @@ async def _lose_a_worker(store: Store, crew: Crew) -> None:
     say(f"{name} is {await crew[name].kill()}.")
     started = time.monotonic()
     await asyncio.gather(
-        *[store.ask(key, {"text": "checkout"}, timeout=_PATIENCE_SECONDS) for key in _KEYS]
+        *[store.ask(key, {"text": "checkout"}, timeout=_TIMEOUT_SECONDS) for key in _KEYS]
     )
     say(f"The others took over, and every chat had paid {time.monotonic() - started:.1f} s later.")
 
