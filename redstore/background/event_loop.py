@@ -1,8 +1,7 @@
-"""The one event loop on which blocking code runs redstore's coroutines."""
+"""The process's one background loop, and how threads hand work to it."""
 
 import _thread
 import asyncio
-import inspect
 import os
 import selectors
 import socket
@@ -10,21 +9,15 @@ import sys
 import threading
 from _queue import Empty, SimpleQueue
 from collections import deque
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
-from contextvars import copy_context
 from functools import partial
 from time import monotonic
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol
 
+from redstore.background.threads import Threads, start_daemon
 from redstore.errors import ConfigurationError
 
-T = TypeVar("T")
-_Inbox = SimpleQueue[Callable[[], None]]
-
-CLEANUP_SECONDS = 6.0
-_IDLE_SECONDS = 10.0
 _PAUSE_SECONDS = 1.0
 _BUSY_SECONDS = 0.0005
 _STARVED_SECONDS = 0.1
@@ -43,65 +36,6 @@ def _held_lock() -> Latch:
     lock = threading.Lock()
     lock.acquire()
     return lock
-
-
-def _start_daemon(target: Callable[..., None], args: tuple[Any, ...]) -> None:
-    threading.Thread(target=target, args=args, name="redstore", daemon=True).start()
-
-
-class _Threads(ThreadPoolExecutor):
-    """A daemon thread for each call in progress. The base class is only for asyncio's type check.
-
-    The standard pool refuses work once the main thread has returned, is used up by hung calls,
-    and waits for them at exit.
-    """
-
-    def __init__(self, spawn: Callable[[Callable[[], None]], None] | None) -> None:
-        super().__init__()
-        self._spawn = spawn  # Under gevent, each call gets a greenlet instead.
-        self._idle: deque[_Inbox] = deque()
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
-        job = partial(_settle, future, partial(fn, *args, **kwargs))
-        if self._spawn:
-            self._spawn(job)
-            return future
-        try:
-            inbox = self._idle.pop()
-        except IndexError:
-            inbox = SimpleQueue()
-            # `Thread.start` waits for the new thread, behind every thread that computes. For a
-            # few dozen handlers that outlasts a lease, so a raw thread does the waiting.
-            _thread.start_new_thread(self._start, (inbox, future))
-        inbox.put(job)
-        return future
-
-    def _start(self, inbox: _Inbox, future: Future[Any]) -> None:
-        try:
-            _start_daemon(self._serve, (inbox,))
-        except RuntimeError as error:  # The system has no more threads.
-            if future.set_running_or_notify_cancel():
-                future.set_exception(error)
-
-    def _serve(self, inbox: _Inbox) -> None:
-        while True:
-            try:
-                inbox.get(timeout=_IDLE_SECONDS)()
-                self._idle.append(inbox)
-            except Empty:
-                with suppress(ValueError):  # `submit` has just taken it, so a call is coming.
-                    return self._idle.remove(inbox)
-
-
-def _settle(future: Future[T], call: Callable[[], T]) -> None:
-    if future.set_running_or_notify_cancel():
-        try:
-            future.set_result(call())
-        except StopIteration:  # An asyncio future refuses it, and would never be done.
-            future.set_exception(RuntimeError("A function raised StopIteration."))
-        except BaseException as error:
-            future.set_exception(error)
 
 
 class _SwitchInterval:
@@ -186,18 +120,26 @@ class Loop(asyncio.SelectorEventLoop):
     """
 
     def __init__(self) -> None:
+        if (eventlet := sys.modules.get("eventlet.patcher")) and eventlet.is_monkey_patched(
+            "thread"
+        ):
+            raise ConfigurationError(
+                "redstore.sync does not run under eventlet, which would turn the thread that "
+                "renews leases into a green one. Use gevent or threads (gunicorn -k gevent, "
+                "celery -P gevent)."
+            )
         selector = _Selector()
         self.latch: Callable[[], Latch] = _held_lock
-        spawn, start = None, _start_daemon
+        spawn, start = None, start_daemon
         gevent = sys.modules.get("gevent.monkey")
         if gevent and gevent.is_module_patched("threading"):
-            from redstore import green
+            from redstore.background import green
 
             self.latch, spawn, start = green.GreenLatch, green.spawner(), green.start_real_thread
             green.unpatch(selector)
         selector.listen()
         super().__init__(selector)
-        self.set_default_executor(_Threads(spawn))
+        self.set_default_executor(Threads(spawn))
         self.post = selector.post
         self.wake = selector.waking.append
         start(self._serve, ())
@@ -219,7 +161,6 @@ def loop() -> Loop:
     if _current is None:
         with _loop_lock:
             if _current is None:
-                _refuse_eventlet()
                 _current = Loop()
     return _current
 
@@ -227,15 +168,6 @@ def loop() -> Loop:
 def started() -> bool:
     """Whether this process has used its loop."""
     return _current is not None
-
-
-def _refuse_eventlet() -> None:
-    eventlet = sys.modules.get("eventlet.patcher")
-    if eventlet and eventlet.is_monkey_patched("thread"):
-        raise ConfigurationError(
-            "redstore.sync does not run under eventlet, which would turn the thread that renews "
-            "leases into a green one. Use gevent or threads (gunicorn -k gevent, celery -P gevent)."
-        )
 
 
 def _pause_for_fork() -> None:
@@ -266,69 +198,3 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=lambda: _loop_lock.release(),
         after_in_child=_forget_loop,
     )
-
-
-class Task:
-    """A coroutine that a thread has started on the loop."""
-
-    _error: BaseException | None = None
-    _result: Any = None
-    _done = False
-
-    def __init__(self, work: Coroutine[Any, Any, Any]) -> None:
-        try:
-            self.loop = loop()
-            if asyncio._get_running_loop() is self.loop:
-                raise ConfigurationError(
-                    "A blocking redstore call was made from an async callback, and would wait for "
-                    "itself. Make the callback a plain function."
-                )
-        except ConfigurationError:
-            work.close()
-            raise
-        self._work, self._context = work, copy_context()
-        self._running = self.loop.latch()
-        self.loop.post(self._start)
-
-    def _start(self) -> None:
-        self._task = asyncio.Task(self._run(), loop=self.loop, context=self._context)
-
-    async def _run(self) -> None:
-        # A done callback would wake the thread one pass of the loop later.
-        try:
-            self._result = await self._work
-        except BaseException as error:
-            self._error = error
-        self._done = True
-        self.loop.wake(self._running)
-
-    def cancel(self) -> None:
-        """Cancel it and let it clean up, which releases what it holds."""
-        # Through `call_soon`, so that it follows the task's first step.
-        self.loop.post(lambda: self.loop.call_soon(self._task.cancel))
-        if not self._done:
-            self._running.acquire(timeout=CLEANUP_SECONDS)
-
-    def result(self) -> Any:
-        """Wait for its end. An exception from a signal handler, as on Ctrl-C, cancels it."""
-        try:
-            self._running.acquire()
-        except BaseException:
-            self.cancel()
-            raise
-        if self._error is not None:
-            raise self._error
-        return self._result
-
-
-def run(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine on the loop, with the caller's context variables, and wait for it."""
-    return cast(T, Task(work).result())
-
-
-async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a user's function from any loop. A plain one gets a thread, as it may block."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    result = await asyncio.to_thread(function, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result
