@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial
-from types import TracebackType
 
 from redstore import Defer, RedstoreError, Store, limits, telemetry
 from redstore.admin import estimates
@@ -32,12 +31,7 @@ class _Span:
     def __enter__(self) -> None:
         self._token = context.attach(trace.set_span_in_context(self._span))
 
-    def __exit__(
-        self,
-        error_type: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         context.detach(self._token)
         if error_type and not issubclass(error_type, Defer):
             self._span.set_attribute("error.type", error_type.__name__)
@@ -79,7 +73,7 @@ class Instrumentation:
         for name, unit, text in (
             ("redstore.backlog", "{message}", "Mail that may run now"),
             ("redstore.backlog.age", "s", "The wait of the oldest"),
-            ("redstore.dead_letters", "{message}", "Letters now kept"),
+            ("redstore.dead_letters", "{message}", "Dead letters now kept"),
         ):
             meter.create_observable_gauge(name, [partial(self._observe, name)], unit, text)
 

@@ -41,7 +41,7 @@ async def test_one_process_polls_and_confirms_only_what_is_stored(backend, open_
     stores = backend.open(), backend.open()
     async with BotApi() as api, AsyncExitStack() as stack:
         first, second = [await stack.enter_async_context(open_inbox(s, api.url)) for s in stores]
-        stores[0]._send = away
+        first._send = away
         polling = asyncio.create_task(first.poll())
         await eventually(lambda: api.accepted("getUpdates"))
         stack.push_async_callback(cancel, asyncio.create_task(second.poll()))
@@ -96,9 +96,9 @@ async def test_a_webhook_answers_200_only_for_an_update_that_it_stored(backend, 
         assert await status(update, method="PUT") == 405
         assert await status(update + " " * 2**20) == 413
         assert [await status(bad) for bad in ("", "[]", "{}", "[" * 100_000)] == [400] * 4
-        store._send = away
+        inbox._send = away
         assert await status(update) == 503
-        del store._send
+        del inbox._send
         assert backend.keys() == []
         assert [await status(update), await status(update)] == [200, 200]
         await inbox.worker().run_until_idle()

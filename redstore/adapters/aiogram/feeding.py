@@ -13,6 +13,7 @@ from aiogram.types import Message, TelegramObject, Update
 
 from redstore import StateKey
 from redstore.adapters.telegram.transaction import Transaction
+from redstore.tasks import together
 from redstore.telemetry import log
 
 Next: TypeAlias = Callable[[TelegramObject, dict[str, Any]], Awaitable[Any]]
@@ -29,16 +30,13 @@ class Feed:
     def __init__(
         self,
         transaction: Transaction,
-        key: StateKey,
         dispatcher: Dispatcher,
         bot: Bot,
         verdict: Callable[[BaseException], BaseException | None],
     ) -> None:
         self.transaction = transaction
-        self.key = key
-        self.bypasses = key != transaction.turn.key
         self.verdict = verdict
-        self.storage_key: object = None  # aiogram's own object for `key`, once it is known.
+        self.storage_key: object = None  # aiogram's name for the turn's key, once it is known.
         # Those that run updates, unlike the tasks that handlers spawn.
         self.tasks = {asyncio.current_task()}
         self.locks: dict[StateKey, asyncio.Lock] = {}
@@ -76,7 +74,8 @@ class Feed:
             except TelegramAPIError as error:
                 if self.verdict(error):
                     raise
-                log.error("The answer for %s was refused with %s.", self.key, type(error).__name__)
+                key, refusal = self.transaction.key, type(error).__name__
+                log.error("The answer for %s was refused with %s.", key, refusal)
 
     async def _feed(
         self, update: Update, album: list[Message] | None, batch: list[Message] | None
@@ -93,6 +92,7 @@ class Feed:
         album = self.album = Album(len(updates))
 
         async def feed(position: int, update: Update) -> None:
+            self.tasks.add(asyncio.current_task())
             _position.set(position)
             try:
                 await self._feed(update, list(messages), list(messages))
@@ -100,10 +100,7 @@ class Feed:
                 album.leave()
 
         try:
-            async with asyncio.TaskGroup() as tasks:
-                self.tasks.update(tasks.create_task(feed(*each)) for each in enumerate(updates))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0]  # noqa: B904 (it keeps the cause that it has)
+            await together(feed(*each) for each in enumerate(updates))
         finally:
             self.album = None
 

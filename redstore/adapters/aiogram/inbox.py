@@ -1,6 +1,5 @@
 """The durable inbox of an aiogram bot."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,21 +12,15 @@ from aiohttp import ClientConnectionError
 from magic_filter import MagicFilter
 from pydantic import ValidationError
 
-from redstore import ConfigurationError, InvalidValueError, StateKey, Store, Turn
+from redstore import InvalidValueError, StateKey, Store, Turn
+from redstore.adapters.aiogram import upgrade
 from redstore.adapters.aiogram.feeding import Feed, keep_retries, watch_handlers
 from redstore.adapters.aiogram.storage import RedstoreIsolation, RedstoreStorage, state_key
 from redstore.adapters.aiogram_keys import INBOX_SCOPE, business_connection
 from redstore.adapters.telegram import updates
-from redstore.adapters.telegram.inbox import (
-    POLL_SECONDS,
-    BaseInbox,
-    Predicate,
-    conversation_of,
-    with_scope,
-)
+from redstore.adapters.telegram.inbox import POLL_SECONDS, BaseInbox, Predicate
 from redstore.adapters.telegram.transaction import Transaction
-from redstore.adapters.telegram.updates import Body
-from redstore.keys import encode_id
+from redstore.adapters.telegram.updates import Body, Routed
 
 _ALBUM_QUIET_SECONDS, _ALBUM_WAIT_SECONDS = 1, 10
 _NETWORK = exceptions.TelegramNetworkError, exceptions.TelegramServerError, ClientConnectionError
@@ -58,6 +51,9 @@ class Inbox(BaseInbox[Update]):
         >>> inbox = Inbox(store, dispatcher, bot, interrupt=F.message.text == "/stop")
         >>> await asyncio.gather(inbox.poll(), inbox.worker().run())
     """
+
+    _BAD_TOKEN = exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound
+    _CONFLICT = exceptions.TelegramConflictError
 
     def __init__(
         self,
@@ -108,33 +104,15 @@ class Inbox(BaseInbox[Update]):
         source = chat or (f"poll-{update.poll.id}" if update and update.poll else "other")
         return StateKey(source, bot_id=self.bot.id, scope=INBOX_SCOPE)
 
-    async def _send(self, key: StateKey, body: Body, interrupt: bool) -> bool:
-        # Stored format 1 kept updates in a mailbox beside the FSM key. The ids that it has taken
-        # still count, and newer updates go behind those that wait there.
-        if key.user_id is not None:
-            beside, transport = with_scope(key, INBOX_SCOPE), self.store._transport
-            id = encode_id(beside)
-            partition, mailbox = transport.layout.partition(id), b"%b:%b" % (self.kind.encode(), id)
-            seen, mail = (transport.layout.key(partition, n, mailbox) for n in (b"seen", b"mail"))
-            taken, waiting = await asyncio.gather(
-                transport.read(partition, b"ZSCORE", seen, b"%d" % body["update_id"]),
-                transport.read(partition, b"ZCARD", mail),
-            )
-            if taken:
-                return False
-            if waiting and not interrupt and conversation_of(key) is key:
-                key = beside
-        return await super()._send(key, body, interrupt)
+    async def _send(self, update: Routed, *, forwarded: bool = False) -> bool:
+        if forwarded or update.mailbox.user_id is None:
+            return await upgrade.send(self.store, update)
+        return await upgrade.send_behind_old(self.store, update, self.kind)
 
     async def _fetch(self, offset: int | None, allowed: Sequence[str] | None) -> list[Body]:
         types = self.dispatcher.resolve_used_update_types() if allowed is None else list(allowed)
         method: Any = _GetRawUpdates(offset=offset, timeout=POLL_SECONDS, allowed_updates=types)
-        try:
-            bodies: list[Body] = await self.bot(method, request_timeout=2 * POLL_SECONDS)
-        except (exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound):
-            raise ConfigurationError(f"Telegram refuses the token of bot {self.bot.id}.") from None
-        except exceptions.TelegramConflictError:
-            raise updates.polling_conflict() from None
+        bodies: list[Body] = await self.bot(method, request_timeout=2 * POLL_SECONDS)
         return bodies
 
     def _retry_after(self, error: BaseException) -> float | None:
@@ -146,8 +124,7 @@ class Inbox(BaseInbox[Update]):
         return 0 if isinstance(error, _NETWORK) and not too_large else None
 
     def _only_forwards(self, mailbox: StateKey) -> bool:
-        beside = mailbox.scope == INBOX_SCOPE and mailbox.user_id is not None  # See `_send`.
-        return beside or super()._only_forwards(mailbox)
+        return upgrade.is_old_mailbox(mailbox) or super()._only_forwards(mailbox)
 
     async def _gather(self, turn: Turn, bodies: list[Body]) -> list[Body]:
         if group := updates.media_group(bodies[-1]):
@@ -158,24 +135,23 @@ class Inbox(BaseInbox[Update]):
             )
         return bodies
 
-    async def _feed(self, transaction: Transaction, key: StateKey, bodies: list[Body]) -> None:
+    async def _feed(self, transaction: Transaction, bodies: list[Body]) -> None:
         parsed = [self._parse(body) for body in bodies]
         if len(parsed) > 1:
             watch_handlers(self.dispatcher)
-        with Feed(transaction, key, self.dispatcher, self.bot, self._verdict) as feed:
+        with Feed(transaction, self.dispatcher, self.bot, self._verdict) as feed:
             await feed.run(parsed)
 
-    async def _fire(self, transaction: Transaction, key: StateKey, payload: Any) -> None:
-        callback = CallableObject(self._timer_callback(transaction.turn.timer))
+    async def _fire(self, transaction: Transaction, payload: Any) -> None:
+        turn, key = transaction.turn, transaction.key
+        callback = CallableObject(self._timer_callback(turn.timer))
         data = {"dispatcher": self.dispatcher, **self.dispatcher.workflow_data, "bot": self.bot}
         if key.user_id is not None:
             ids = int(key.chat_id), int(key.user_id), int(key.thread_id or 0) or None
             connection = business_connection(key)
             data["state"] = self.dispatcher.fsm.get_context(self.bot, *ids, connection)
-        with Feed(transaction, key, self.dispatcher, self.bot, self._verdict) as feed:
-            await feed.send(
-                await callback.call(**data | {"turn": transaction.turn, "payload": payload})
-            )
+        with Feed(transaction, self.dispatcher, self.bot, self._verdict) as feed:
+            await feed.send(await callback.call(**data | {"turn": turn, "payload": payload}))
 
 
 def _same_data(one: Store, other: Store) -> bool:

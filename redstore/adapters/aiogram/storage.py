@@ -19,7 +19,7 @@ from redstore import InvalidValueError, Lock, SlotContext, StateKey, Store, Turn
 from redstore.adapters.aiogram.feeding import Feed, current_feed, own_feed
 from redstore.adapters.aiogram_keys import DEFAULT_DESTINY, fsm_key
 from redstore.adapters.stores import async_store
-from redstore.adapters.telegram.transaction import JOURNAL
+from redstore.adapters.telegram.transaction import JOURNAL, Transaction
 from redstore.codec import SCALARS, dump_json, dump_text
 from redstore.limits import Duration
 
@@ -96,18 +96,17 @@ def _copy(turn: Turn) -> dict[str, Any]:
     return data
 
 
-def _joins(feed: Feed, store: Store, key: StorageKey) -> bool:
+def _joins(transaction: Transaction, store: Store, key: StorageKey) -> bool:
     """Whether a key is another destiny in the update's chat, as scenes and dialogs use."""
-    same_chat = feed.transaction.store is store and key.chat_id == feed.key.chat_id
-    return same_chat and key.destiny != DEFAULT_DESTINY and not feed.bypasses
+    same_chat = transaction.store is store and key.chat_id == transaction.key.chat_id
+    return same_chat and key.destiny != DEFAULT_DESTINY and not transaction.bypasses
 
 
-async def _hold(feed: Feed, key: StateKey) -> Turn:
+async def _hold(transaction: Transaction, key: StateKey) -> Turn:
     """Have a slot commit with the update, and this process's other readers wait for that.
 
     aiogram_dialog's own lock ends before the commit, and its next holder must see these changes.
     """
-    transaction = feed.transaction
     if key not in transaction.held:
         name, committed = (asyncio.get_running_loop(), transaction.store, key), asyncio.Event()
 
@@ -125,7 +124,7 @@ async def _hold(feed: Feed, key: StateKey) -> Turn:
 @asynccontextmanager
 async def _lock_until_commit(feed: Feed, key: StateKey) -> AsyncGenerator[None, None]:
     async with feed.locks.setdefault(key, asyncio.Lock()):  # Among the messages of an album.
-        await _hold(feed, key)
+        await _hold(feed.transaction, key)
         yield
 
 
@@ -183,18 +182,20 @@ class RedstoreStorage(BaseStorage):
             return lock.slot
         name = state_key(key).owned_by(owner) if owner else state_key(key)
         feed = current_feed.get()
-        if feed and _joins(feed, self.store, key):
-            if not feed.transaction.open:
-                await feed.transaction.turn.settled()
-            elif name in feed.transaction.held or (write and not _locks.get()):
-                return await _hold(feed, name)
+        update = feed.transaction if feed else None
+        bypasses = update and update.bypasses
+        if update and _joins(update, self.store, key):
+            if not update.open:
+                await update.turn.settled()
+            elif name in update.held or (write and not _locks.get()):
+                return await _hold(update, name)
         elif turn := self.store.current_turn(name):
             if not turn.ended:
                 return turn
             await turn.settled()
-        elif feed and name == feed.key and not (feed.bypasses or feed.transaction.open):
-            await feed.transaction.turn.settled()  # A spawned task must not overtake the commit.
-        if _uncommitted and not (feed and feed.bypasses):
+        elif update and name == update.key and not (bypasses or update.open):
+            await update.turn.settled()  # A spawned task must not overtake the commit.
+        if _uncommitted and not bypasses:
             while committed := _uncommitted.get((asyncio.get_running_loop(), self.store, name)):
                 await committed.wait()
         return SlotContext(self.store.slots, name)
@@ -294,10 +295,10 @@ class RedstoreIsolation(BaseEventIsolation):
     def lock(self, key: StorageKey) -> AbstractAsyncContextManager[None]:  # type: ignore[override]
         """Hold a key. Under an `Inbox`, the update's turn holds it until its commit."""
         name, feed = state_key(key), own_feed()
-        if feed and name == feed.key:
-            feed.storage_key = None if feed.bypasses else key
+        if feed and name == feed.transaction.key:
+            feed.storage_key = None if feed.transaction.bypasses else key
             return _ALREADY_HELD
-        if feed and _joins(feed, self.store, key):
+        if feed and _joins(feed.transaction, self.store, key):
             return _lock_until_commit(feed, name)
         grant = self.store.lock(name, wait=self._wait, timeout=self._timeout)
         return _EventLock(self.store, key, grant)

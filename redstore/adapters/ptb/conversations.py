@@ -26,7 +26,7 @@ def children(handler: Handler) -> Iterator[Handler]:
             yield from children(child)
 
 
-class States:
+class SlotStates:
     """Takes the place of a handler's dict of states. A field is `{"state": ..., "update": id}`."""
 
     def __init__(self, handler: ConversationHandler[Any], name: str) -> None:
@@ -97,14 +97,14 @@ class States:
                     await handler.handle_update(update, context.application, check, context)
 
 
-def adopt(handler: ConversationHandler[Any], taken: dict[str, States]) -> None:
-    """Give a handler its `States`, under a name that is the same in every process."""
+def adopt(handler: ConversationHandler[Any], taken: dict[str, SlotStates]) -> None:
+    """Give a handler its `SlotStates`, under a name that is the same in every process."""
     states: object = handler._conversations
-    if not isinstance(states, States):
+    if not isinstance(states, SlotStates):
         callbacks = (each.callback for each in children(handler) if hasattr(each, "callback"))
         base = handler.name or getattr(next(callbacks, None), "__name__", "unnamed")
         names = chain([base], (f"{base}-{number}" for number in count(2)))
-        states = States(handler, next(name for name in names if name not in taken))
+        states = SlotStates(handler, next(name for name in names if name not in taken))
         handler._conversations = states  # type: ignore[assignment]
         handler.__class__ = _with_timers(type(handler))
     taken[states.name] = states

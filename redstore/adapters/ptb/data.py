@@ -23,12 +23,11 @@ class UpdateData:
     In a private chat these are one slot. A user's slot is that of their private chat.
     """
 
-    def __init__(self, transaction: Transaction, key: StateKey, *, bypasses: bool) -> None:
+    def __init__(self, transaction: Transaction) -> None:
         self.transaction = transaction
-        self.key = key
+        self.key = transaction.key
         self.body: object = None  # The JSON of the update in hand.
         self.failure: BaseException | None = None  # What a handler raised, if it ends the update.
-        self._bypasses = bypasses
         self._slots: dict[StateKey, dict[str, Any]] = {}
         self._before: dict[StateKey, dict[str, bytes]] = {}
         self._objects: dict[tuple[str, int], Any] = {}
@@ -38,7 +37,7 @@ class UpdateData:
         bot, chat, user = self.key.bot_id, self.key.chat_id, self.key.user_id
         others = {slot_key(bot, chat, None), slot_key(bot, user or chat, None)}
         for key in (self.key, *sorted(others - {self.key}, key=lambda key: key.chat_id)):
-            if self._bypasses:
+            if self.transaction.bypasses:
                 self._slots[key] = await self.transaction.store.slots.get_all_data(key)
                 self._before[key] = snapshot(self._slots[key])
             else:

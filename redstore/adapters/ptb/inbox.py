@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import timedelta
 from itertools import chain
 from typing import Any
@@ -11,17 +12,11 @@ from telegram import Update, error
 from telegram.ext import Application, ApplicationHandlerStop, ConversationHandler, ExtBot, Job
 
 from redstore import ConfigurationError, InvalidValueError, StateKey, Store, Turn
-from redstore.adapters.ptb.conversations import TIMEOUT_TIMER, Handler, States, adopt, children
+from redstore.adapters.ptb.conversations import TIMEOUT_TIMER, Handler, SlotStates, adopt, children
 from redstore.adapters.ptb.data import DataById, UpdateData, current_data, running, slot_key
 from redstore.adapters.ptb.jobs import surround_jobs
 from redstore.adapters.telegram import updates
-from redstore.adapters.telegram.inbox import (
-    BYPASS_SCOPE,
-    POLL_SECONDS,
-    BaseInbox,
-    Predicate,
-    with_scope,
-)
+from redstore.adapters.telegram.inbox import POLL_SECONDS, BaseInbox, Predicate
 from redstore.adapters.telegram.transaction import Transaction
 from redstore.adapters.telegram.updates import Body
 
@@ -50,6 +45,9 @@ class Inbox(BaseInbox[Update]):
         ...     await asyncio.gather(inbox.poll(), inbox.worker().run())
     """
 
+    _BAD_TOKEN = error.InvalidToken, error.EndPointNotFound
+    _CONFLICT = error.Conflict
+
     def __init__(
         self,
         store: Store,
@@ -68,7 +66,7 @@ class Inbox(BaseInbox[Update]):
             )
         self.application = application
         self._handlers: list[Handler] | None = None
-        self._conversations: dict[str, States] = {}
+        self._conversations: dict[str, SlotStates] = {}
         if application._job_queue:  # The public property warns if there is none.
             surround_jobs(application._job_queue, self._supply_job)
 
@@ -132,16 +130,11 @@ class Inbox(BaseInbox[Update]):
 
     async def _fetch(self, offset: int | None, allowed: Sequence[str] | None) -> list[Body]:
         arguments = {"offset": offset, "timeout": POLL_SECONDS, "allowed_updates": allowed}
-        try:
-            # `get_updates` would fail as a whole on one update that it cannot parse. This spelling
-            # reaches the same endpoint, without the warning that a method for it exists.
-            bodies: list[Body] = await self.application.bot.do_api_request(
-                "get_Updates", arguments, read_timeout=2 * POLL_SECONDS
-            )
-        except (error.InvalidToken, error.EndPointNotFound):
-            raise ConfigurationError(f"Telegram refuses the token of bot {self._bot_id}.") from None
-        except error.Conflict:
-            raise updates.polling_conflict() from None
+        # `get_updates` would fail as a whole on one update that it cannot parse. This spelling
+        # reaches the same endpoint, without the warning that a method for it exists.
+        bodies: list[Body] = await self.application.bot.do_api_request(
+            "get_Updates", arguments, read_timeout=2 * POLL_SECONDS
+        )
         return bodies
 
     def _retry_after(self, failure: BaseException) -> float | None:
@@ -156,16 +149,16 @@ class Inbox(BaseInbox[Update]):
         key = slot_key(self._bot_id, job.chat_id, job.user_id)
         # Not a turn on `key` itself, whose journal only that conversation's updates may replay.
         async with (
-            self.store.turn(with_scope(key, "/job"), wait=None, timeout=_JOB_SECONDS) as turn,
-            Transaction(self.store, turn) as transaction,
-            self._supply(transaction, key),
+            self.store.turn(replace(key, scope="/job"), wait=None, timeout=_JOB_SECONDS) as turn,
+            Transaction(self.store, turn, key) as transaction,
+            self._supply(transaction),
         ):
             yield
 
     @asynccontextmanager
-    async def _supply(self, transaction: Transaction, key: StateKey) -> AsyncIterator[UpdateData]:
+    async def _supply(self, transaction: Transaction) -> AsyncIterator[UpdateData]:
         self._adopt()
-        data = UpdateData(transaction, key, bypasses=BYPASS_SCOPE in str(transaction.turn.key))
+        data = UpdateData(transaction)
         await data.load()
         token = current_data.set(data)
         try:
@@ -174,8 +167,8 @@ class Inbox(BaseInbox[Update]):
             current_data.reset(token)
         await data.save()
 
-    async def _feed(self, transaction: Transaction, key: StateKey, bodies: list[Body]) -> None:
-        async with self._supply(transaction, key) as data:
+    async def _feed(self, transaction: Transaction, bodies: list[Body]) -> None:
+        async with self._supply(transaction) as data:
             for data.body in bodies:
                 update = self._parse(data.body)
                 if isinstance(self.application.bot, ExtBot):
@@ -184,10 +177,10 @@ class Inbox(BaseInbox[Update]):
                 if data.failure:
                     raise data.failure
 
-    async def _fire(self, transaction: Transaction, key: StateKey, payload: Any) -> None:
-        application, timer = self.application, str(transaction.turn.timer)
+    async def _fire(self, transaction: Transaction, payload: Any) -> None:
+        application, key, timer = self.application, transaction.key, str(transaction.turn.timer)
         contexts = application.context_types.context
-        async with self._supply(transaction, key):
+        async with self._supply(transaction):
             if not timer.startswith(f"{TIMEOUT_TIMER}:"):
                 context = contexts(application, chat_id=key.chat_id, user_id=key.user_id)
                 await self._timer_callback(timer)(context, payload)

@@ -6,6 +6,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
 from redstore import (
@@ -28,7 +29,7 @@ from redstore import (
 from redstore.adapters.stores import async_store
 from redstore.adapters.telegram import updates
 from redstore.adapters.telegram.transaction import Transaction
-from redstore.adapters.telegram.updates import Body
+from redstore.adapters.telegram.updates import Body, Routed
 from redstore.adapters.telegram.webhook import Webhook
 from redstore.adapters.telegram.worker import InboxWorker
 from redstore.codec import dump_json
@@ -38,9 +39,8 @@ UpdateT = TypeVar("UpdateT")
 Callback = TypeVar("Callback", bound=Callable[..., Awaitable[Any]])
 Predicate: TypeAlias = Callable[[UpdateT], object]
 
-BYPASS_SCOPE = "/bypass/"
-_OVERFLOW_SCOPE = "/overflow"
 POLL_SECONDS = 25
+_BYPASS_SCOPE, _OVERFLOW_SCOPE = "/bypass/", "/overflow"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 _TRANSIENT = (
     BusyError,
@@ -52,22 +52,12 @@ _TRANSIENT = (
 )
 
 
-def conversation_of(mailbox: StateKey) -> StateKey:
-    """The conversation of a mailbox, which differs from it only for an update that bypasses."""
-    if isinstance(mailbox.scope, str) and BYPASS_SCOPE in mailbox.scope:
-        return with_scope(mailbox, mailbox.scope.partition(BYPASS_SCOPE)[0] or None)
-    return mailbox
-
-
-def with_scope(key: StateKey, scope: str | None) -> StateKey:
-    """The same key with another scope."""
-    return StateKey(
-        key.chat_id, key.user_id, bot_id=key.bot_id, thread_id=key.thread_id, scope=scope
-    )
-
-
 class BaseInbox(ABC, Generic[UpdateT]):
     """What an inbox does whatever the library. A subclass parses, routes and feeds updates."""
+
+    # The library's errors for a getUpdates with a bad token, and for one that met a 409.
+    _BAD_TOKEN: tuple[type[Exception], ...]
+    _CONFLICT: type[Exception]
 
     def __init__(
         self,
@@ -100,7 +90,7 @@ class BaseInbox(ABC, Generic[UpdateT]):
             InvalidValueError: It has no `update_id`.
             TooLargeError: Its conversation's mailbox is full.
         """
-        return await self._send(*self._prepare(update))
+        return await self._send(self._route(update))
 
     def webhook(self, *, secret_token: str) -> Webhook:
         """An ASGI app that stores each update, and then answers Telegram.
@@ -208,22 +198,21 @@ class BaseInbox(ABC, Generic[UpdateT]):
 
     @abstractmethod
     async def _fetch(self, offset: int | None, allowed: Sequence[str] | None) -> list[Body]:
-        """One long poll. Raises ConfigurationError if no other could succeed."""
+        """One long poll."""
 
     @abstractmethod
     def _retry_after(self, error: BaseException) -> float | None:
         """Seconds to wait after the library's error: 0 for the usual backoff, None for no retry."""
 
     @abstractmethod
-    async def _feed(self, transaction: Transaction, key: StateKey, bodies: list[Body]) -> None:
+    async def _feed(self, transaction: Transaction, bodies: list[Body]) -> None:
         """Give updates to the program's handlers."""
 
     @abstractmethod
-    async def _fire(self, transaction: Transaction, key: StateKey, payload: Any) -> None:
+    async def _fire(self, transaction: Transaction, payload: Any) -> None:
         """Call the function of a timer that is due."""
 
-    def _prepare(self, given: UpdateT | Body) -> tuple[StateKey, Body, bool]:
-        """An update's mailbox and payload, and whether it interrupts."""
+    def _route(self, given: UpdateT | Body) -> Routed:
         body = updates.checked(self._dump(given))
         try:
             dump_json(body, "The update")
@@ -231,27 +220,24 @@ class BaseInbox(ABC, Generic[UpdateT]):
             body = updates.without_surrogates(body)
         except TooLargeError:  # Nested too deeply. As text, it reaches the dead letters.
             flat = {"update_id": body["update_id"], "message": json.dumps(body)}
-            return self._key(body, None), flat, False
+            return Routed(self._key(body, None), self.kind, flat)
         try:
             update = self._parse(body)
         except InvalidValueError:
-            return self._key(body, None), body, False
+            return Routed(self._key(body, None), self.kind, body)
         key, album = self._key(body, update), updates.media_group(body)
         if not updates.URGENT.isdisjoint(body) or _holds(self._bypass, update):
             # A mailbox of its own, so that it does not wait for another that bypasses either.
-            scope = f"{key.scope or ''}{BYPASS_SCOPE}{album or body['update_id']}"
-            return with_scope(key, scope), body, False
+            own = _beside(key, f"{_BYPASS_SCOPE}{album or body['update_id']}")
+            return Routed(own, self._bypass_kind, body)
         # Each message of an album would drop the one before it.
-        return key, body, not album and _holds(self._interrupt, update)
+        return Routed(key, self.kind, body, not album and _holds(self._interrupt, update))
 
-    async def _send(self, key: StateKey, body: Body, interrupt: bool) -> bool:
-        id, kind = (
-            body["update_id"],
-            self.kind if conversation_of(key) is key else self._bypass_kind,
+    async def _send(self, update: Routed, *, forwarded: bool = False) -> bool:
+        key, kind, body, interrupt = update
+        return await self.store.send(
+            key, body, id=body["update_id"], interrupt=interrupt, kind=kind
         )
-        # A worker of the first release would take the FSM key twice, and could drop the update.
-        sent = self.store._send(key, body, id=id, interrupt=interrupt, kind=kind, version=2)
-        return (await sent)[0]
 
     async def _poll(self, allowed: Sequence[str] | None) -> NoReturn:
         offset, pause = None, _FIRST_PAUSE
@@ -261,9 +247,13 @@ class BaseInbox(ABC, Generic[UpdateT]):
                 await self._put_all(bodies)
             except ConfigurationError:
                 raise
+            except self._BAD_TOKEN:
+                raise ConfigurationError(f"Telegram refuses the token of {self.kind}.") from None
             except Exception as error:
                 # The text of a library's error may hold the URL, and with it the token.
                 cause = error if isinstance(error, RedstoreError) else type(error).__name__
+                if isinstance(error, self._CONFLICT):
+                    cause = "The bot has a webhook, or another program polls. Delete or stop it."
                 log.warning("Polling for %s failed, and will go on: %s", self.kind, cause)
                 await asyncio.sleep(self._retry_after(error) or pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
@@ -275,38 +265,41 @@ class BaseInbox(ABC, Generic[UpdateT]):
     async def _put_all(self, bodies: list[Body]) -> None:
         """Store each conversation's updates in order, and the conversations side by side."""
         queues = defaultdict(list)
-        for prepared in map(self._prepare, bodies):
-            queues[prepared[0]].append(prepared)
+        for update in map(self._route, bodies):
+            queues[update.mailbox].append(update)
 
-        async def put_each(queue: list[tuple[StateKey, Body, bool]]) -> None:
-            for key, body, interrupt in queue:
+        async def put_each(queue: list[Routed]) -> None:
+            for update in queue:
                 try:
-                    await self._send(key, body, interrupt)
+                    await self._send(update)
                 except TooLargeError:  # Unless it is stored, Telegram offers no other chat's.
-                    aside = with_scope(key, f"{key.scope or ''}{_OVERFLOW_SCOPE}")
-                    await self._send(aside, body, False)
+                    aside = _beside(update.mailbox, _OVERFLOW_SCOPE)
+                    await self._send(Routed(aside, update.kind, update.body))
 
         for error in await asyncio.gather(*map(put_each, queues.values()), return_exceptions=True):
             if error:
                 raise error
 
     async def _handle(self, turn: Turn, payloads: Any) -> None:
-        mailbox = turn.key if isinstance(turn.key, StateKey) else StateKey.parse(turn.key)
+        key = turn.key if isinstance(turn.key, StateKey) else StateKey.parse(turn.key)
+        bypasses = False
         try:
-            if self._only_forwards(mailbox):
+            if key.scope and self._only_forwards(key):
                 for body in payloads:  # The id makes a repeat harmless.
-                    await BaseInbox._send(self, *self._prepare(body))
+                    await self._send(self._route(body), forwarded=True)
                 return
+            if key.scope and (bypasses := _BYPASS_SCOPE in str(key.scope)):
+                key = replace(key, scope=str(key.scope).partition(_BYPASS_SCOPE)[0] or None)
             if not turn.timer:
                 payloads = await self._gather(turn, payloads)
-            async with Transaction(self.store, turn) as transaction:
+            async with Transaction(self.store, turn, key, bypasses=bypasses) as transaction:
                 if done := transaction.already_handled:
                     pairs = zip(turn.message_ids, payloads, strict=False)
                     payloads = [each for id, each in pairs if id not in done]
                 if payloads and turn.timer:
-                    await self._fire(transaction, conversation_of(mailbox), payloads[0])
+                    await self._fire(transaction, payloads[0])
                 elif payloads:
-                    await self._feed(transaction, conversation_of(mailbox), payloads)
+                    await self._feed(transaction, payloads)
         except Exception as error:
             verdict = self._verdict(error)
             if verdict is error:
@@ -336,6 +329,11 @@ class BaseInbox(ABC, Generic[UpdateT]):
             if candidate in self._timers:
                 return self._timers[candidate]
         raise Reject(f"The timer {name!r} has no function. Add one with @inbox.timer(...).")
+
+
+def _beside(key: StateKey, suffix: str) -> StateKey:
+    """Another mailbox of the same conversation, which is erased with its user too."""
+    return replace(key, scope=f"{key.scope or ''}{suffix}")
 
 
 def _holds(predicate: Predicate[UpdateT] | None, update: UpdateT) -> bool:

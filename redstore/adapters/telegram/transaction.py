@@ -37,11 +37,16 @@ def apply(changed: dict[str, Any], data: dict[str, Any]) -> None:
 
 
 class Transaction:
-    """`async with Transaction(store, turn)` around the body of a handler."""
+    """`async with Transaction(...)` around the body of a handler.
 
-    def __init__(self, store: Store, turn: Turn) -> None:
+    `key` is the conversation. An update that `bypasses` it has a turn on another key.
+    """
+
+    def __init__(self, store: Store, turn: Turn, key: StateKey, *, bypasses: bool = False) -> None:
         self.store = store
         self.turn = turn
+        self.key = key
+        self.bypasses = bypasses
         self.open = True
         self.held: dict[StateKey, Turn] = {}
         self.already_handled: list[str] = []  # Message ids, from a journal that was left behind.

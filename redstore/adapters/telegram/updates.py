@@ -1,14 +1,23 @@
 """Telegram's updates as plain JSON, which must be storable even if no library can parse them."""
 
 import json
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from redstore import BusyError, InvalidValueError
+from redstore import InvalidValueError, StateKey
 
 Body: TypeAlias = dict[str, Any]
 
 # Telegram gives a bot ten seconds to answer these.
 URGENT = frozenset({"pre_checkout_query", "shipping_query"})
+
+
+class Routed(NamedTuple):
+    """An update, and where it is to be stored."""
+
+    mailbox: StateKey
+    kind: str
+    body: Body
+    interrupt: bool = False
 
 
 def checked(body: object) -> Body:
@@ -18,11 +27,6 @@ def checked(body: object) -> Body:
             "This is not a Telegram update (see 'update_id'). Pass the webhook's JSON as a dict."
         )
     return body
-
-
-def event_of(body: Body) -> Body:
-    """The message, query or other event that an update carries."""
-    return next((value for value in body.values() if isinstance(value, dict)), {})
 
 
 def media_group(body: Any) -> object:
@@ -35,7 +39,7 @@ def media_group(body: Any) -> object:
 
 def origin(body: Body) -> tuple[int | None, int | None]:
     """The ids of an update's chat and user, as far as it names them."""
-    event = event_of(body)
+    event = next((value for value in body.values() if isinstance(value, dict)), {})
     chat = _find(event, "chat", "id") or _find(event, "message", "chat", "id")
     return chat, _find(event, "from", "id") or _find(event, "user", "id")
 
@@ -50,8 +54,3 @@ def without_surrogates(body: Body) -> Body:
     """The update with U+FFFD for each half of an emoji, which keeps its entities' offsets."""
     halves = json.dumps(body, ensure_ascii=False).encode("utf-16", "surrogatepass")
     return checked(json.loads(halves.decode("utf-16", "replace")))
-
-
-def polling_conflict() -> BusyError:
-    """The error for a 409 on getUpdates."""
-    return BusyError("The bot has a webhook, or another program polls. Delete or stop that one.")

@@ -1,10 +1,9 @@
 """The worker of an inbox, which keeps separate room for the updates that bypass."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
 
 from redstore import Worker, limits
+from redstore.tasks import together
 
 _LOOK_SECONDS = 0.1
 
@@ -21,7 +20,7 @@ class InboxWorker(Worker):
         return super().healthy and self._urgent.healthy
 
     async def run(self) -> None:
-        await _together(super().run(), self._urgent.run())
+        await together([super().run(), self._urgent.run()])
 
     async def run_until_idle(self) -> None:
         idle = asyncio.Event()
@@ -39,7 +38,7 @@ class InboxWorker(Worker):
                     if self._work and not self._work.stopping:
                         await self._urgent.run_until_idle()
 
-        await _together(serve_ordinary(), serve_urgent())
+        await together([serve_ordinary(), serve_urgent()])
 
     async def stop(self, grace: limits.Duration = 30) -> None:
         if not self._work:
@@ -48,13 +47,3 @@ class InboxWorker(Worker):
             self._work.stop(limits.seconds(grace, "grace", zero=True))
         await self._urgent.stop(grace)
         await super().stop(grace)
-
-
-async def _together(*runs: Coroutine[Any, Any, None]) -> None:
-    """Like `gather`, but one's failure cancels the others."""
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            for run in runs:
-                tasks.create_task(run)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0]  # noqa: B904 (it keeps the cause that it has)
