@@ -1,6 +1,7 @@
 """Turns, slots and sessions, beside aiogram's RedisStorage and OpenAI's RedisSession."""
 
 import json
+from unittest.mock import patch
 
 from agents.extensions.memory import RedisSession
 from aiogram.fsm.storage.base import StorageKey
@@ -94,6 +95,10 @@ async def long_reads(bench, store, client):
         return [json.loads(each) for each in await bare(task, step)]
 
     await bench.compare("Read 200 messages", read, "A bare LRANGE", bare, {1: 0.7, 64: 0.7})
+    # As in a process that reads more histories than it keeps.
+    with patch("redstore.sessions.recent._BYTES", 0):
+        work = "Read 200 messages with none kept from the last read"
+        await bench.compare(work, read, "A bare LRANGE", bare, {1: None, 64: None})
     await bench.compare(
         "Read 200 messages, decoded", read, "LRANGE and json.loads", decoded, {1: None}
     )

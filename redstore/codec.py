@@ -54,7 +54,11 @@ def plain(value: Any, name: str, *, binary: bool = False) -> Any:
 
 
 def _plain(value: Any, binary: bool, depth: int) -> Any:
-    if type(value) in _PLAIN:
+    kind = type(value)
+    if kind is int:
+        if abs(value) < _LARGEST_INTEGER:
+            return value
+    elif kind in _PLAIN or (kind is float and isfinite(value)):
         return value
     if isinstance(value, (dict, list, tuple)):
         if depth >= NESTING:
@@ -142,12 +146,11 @@ def dump_json(value: Any, name: str) -> bytes:
 
 
 def dump_each(values: Iterable[Any]) -> list[bytes] | None:
-    """Like `dump_json` for each value, but faster. None if one fails: `dump_json` tells why."""
+    """Like `dump_json` for each value, with no size limit. None if `dump_json` would refuse one."""
     try:
-        dumped = list(map(to_json, _plain(list(values), False, -1)))
+        return list(map(to_json, _plain(list(values), False, -1)))
     except (_UnfitError, ValueError):
         return None
-    return dumped if max(map(len, dumped), default=0) <= VALUE_BYTES else None
 
 
 def not_text(value: object, name: str) -> InvalidValueError:

@@ -11,7 +11,7 @@ from redstore.conversation.transcript import Transcript
 from redstore.errors import ConflictError, InvalidValueError
 from redstore.keys import Id, Key, StateKey, encode_id, show, user_of
 from redstore.sessions import Message, Session, Sessions, joined
-from redstore.sessions.messages import pack_all, unpack
+from redstore.sessions.messages import pack_all, unpack_all
 
 
 @dataclass(eq=False, repr=False)
@@ -134,7 +134,7 @@ class Conversation:
             InvalidValueError: A message would not come back equal.
         """
         packed, transcript = pack_all(messages), self._transcript
-        copies = unpack(b"".join(packed), len(packed), b"")
+        copies = unpack_all(packed)
         saving = self._auto_save and bool(transcript.id)
         if saving:
             await transcript.save(copies)

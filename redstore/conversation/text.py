@@ -7,7 +7,7 @@ from typing import Any
 from redstore.sessions import Message
 
 _SPEAKERS = {"user": "Human", "assistant": "AI", "system": "System", "tool": "Tool"}
-_OTHER_LINE_BREAKS = "\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+_LINE_BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 
 
 def render(messages: Iterable[Message]) -> str:
@@ -15,21 +15,20 @@ def render(messages: Iterable[Message]) -> str:
     speaker = _SPEAKERS.get
     entries = [
         f"{speaker(each.role, each.role)}: {each.content}"
-        if type(each.content) is str and not each.tool_calls
+        if type(each.content) is str and not each._tool_calls
         else _entry(each)
         for each in messages
     ]
-    text = "\n".join(entries)
-    if text.count("\n") < len(entries) and not any(map(text.__contains__, _OTHER_LINE_BREAKS)):
-        return text
-    return "\n".join(["\n  ".join(entry.splitlines()) for entry in entries])
+    if any(map("".join(entries).__contains__, _LINE_BREAKS)):
+        entries = ["\n  ".join(entry.splitlines()) for entry in entries]
+    return "\n".join(entries)
 
 
 def _entry(message: Message) -> str:
     parts = [message.content] if isinstance(message.content, str) else message.content or []
     calls = [
         f"[calls {json.dumps(call, ensure_ascii=False, default=_label)}]"
-        for call in message.tool_calls or ()
+        for call in message._tool_calls or ()
     ]
     content = " ".join(filter(None, [*map(_part, parts), *calls]))
     return f"{_SPEAKERS.get(message.role, message.role)}: {content}"

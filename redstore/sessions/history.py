@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeAlias
 from redstore import codec
 from redstore.errors import ConflictError
 from redstore.keys import show
-from redstore.sessions.messages import Message, unpack
+from redstore.sessions.messages import Message, unpack_all
+from redstore.sessions.recent import Recent
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
 
@@ -18,7 +19,6 @@ _READ = Script("sessions/read")
 _ATTEMPTS = 20
 # A page of lua/lib/page.lua holds this many messages of up to this size.
 _PAGE_MESSAGES, _SMALL_BYTES = 250, 16_000
-_REMEMBERED = 10_000
 
 
 @dataclass(slots=True)
@@ -29,11 +29,6 @@ class Tail:
     messages: list[Message]
     packed: list[bytes]
     fields: dict[bytes, bytes]  # The session's hash, if it was asked for.
-
-
-def _small_histories(_: Transport) -> dict[bytes, int]:
-    """The length of each history that had only small messages when it was last read."""
-    return {}
 
 
 async def read_fields(transport: Transport, id: bytes) -> dict[bytes, bytes]:
@@ -51,11 +46,12 @@ async def read_history(
     A script pages through large messages, so that no reply blocks the server. Passing messages
     through Lua doubles the cost, so a history that is known to be small is read by LRANGE.
     """
-    small = transport.local(_small_histories)
-    length = small.pop(id, None)
+    recent = transport.local(Recent)
+    length = recent.lengths.pop(id, None)
     if length is not None and not fields and start != "summary" and start <= 0:
         last = -start or END
-        if min(last, length) <= _PAGE_MESSAGES and (tail := await _read_small(transport, id, last)):
+        fits = min(last, length) <= _PAGE_MESSAGES
+        if fits and (tail := await _read_small(transport, recent, id, last)):
             return tail
     for _ in range(_ATTEMPTS):
         reply: Any = await transport.run(_READ, id, start, b"-1", b"1" if fields else b"0")
@@ -71,17 +67,13 @@ async def read_history(
         else:
             # The transport reads a key with a brace in its id through a script anyway.
             if 0 < largest <= _SMALL_BYTES and b"}" not in id:
-                if len(small) >= _REMEMBERED:
-                    small.clear()
-                small[id] = end
-            messages = unpack(
-                b"".join(packed), len(packed), transport.layout.record(b"history", id)
-            )
+                recent.note_small(id, end)
+            messages = unpack_all(packed, transport.layout.record(b"history", id))
             return Tail(first, messages, packed, codec.pairs(flat) if flat else {})
     raise ConflictError(f"Session {show(id)} kept being rewritten while it was read. Try again.")
 
 
-async def _read_small(transport: Transport, id: bytes, last: int) -> Tail | None:
+async def _read_small(transport: Transport, recent: Recent, id: bytes, last: int) -> Tail | None:
     """The `last` messages by plain commands, or None if the script has to look."""
     partition, key = transport.layout.locate(b"history", id)
     session = transport.layout.key(partition, b"session", id)
@@ -96,6 +88,7 @@ async def _read_small(transport: Transport, id: bytes, last: int) -> Tail | None
     if len(packed) != min(length, asked) or len(packed) < min(length, last):
         return None
     if largest and largest.isdigit() and int(largest) <= _SMALL_BYTES:
-        transport.local(_small_histories)[id] = length
+        recent.note_small(id, length)
     del packed[:-last]
-    return Tail(length - len(packed), unpack(b"".join(packed), len(packed), key), packed, {})
+    start = length - len(packed)
+    return Tail(start, recent.decode(key, start, packed), packed, {})

@@ -1,12 +1,13 @@
 """A message, and its stored form: a msgpack array of its fields, without trailing defaults."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from itertools import repeat, starmap
-from typing import Any, Self
+from itertools import product, repeat, starmap
+from sys import intern
+from typing import TYPE_CHECKING, Any, Self
 
 import msgpack
 
@@ -15,9 +16,10 @@ from redstore.errors import InvalidValueError
 from redstore.sessions import openai
 
 _NONE = type(None)
-_REQUIRED = 4
+TEXT_FIELDS = 4  # The role, content, id and time, which are all that most messages have.
 _BIG_INTEGER = 1  # The msgpack extension type of an integer past 64 bits, as decimal digits.
-_NO_EXTRAS: list[Any] = [None, None, [], {}]
+_UNMADE: Any = frozenset()  # Stands for an empty list or dict that nobody has asked for yet.
+_NO_EXTRAS = [[None, None, *rest] for rest in product(([], _UNMADE), ({}, _UNMADE))]
 
 
 def random_id() -> str:
@@ -52,6 +54,9 @@ class Message:
     tool_call_id: str | None = None
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
+    if TYPE_CHECKING:  # See `_make_on_first_use`.
+        _tool_calls: Any = field(init=False)
+        _metadata: Any = field(init=False)
 
     @property
     def is_tool_result(self) -> bool:
@@ -90,6 +95,26 @@ class Message:
         return openai.to_openai(self)
 
 
+def _make_on_first_use(name: str, empty: Callable[[], Any]) -> None:
+    """Let a field's slot hold `_UNMADE`. Code that only looks reads the slot as `_<name>`.
+
+    An empty list and dict for each message would be a quarter of the cost of a long read.
+    """
+    slot = vars(Message)[name]
+    read, write = slot.__get__, slot.__set__
+
+    def get(message: Message) -> Any:
+        if (value := read(message)) is _UNMADE:
+            write(message, value := empty())
+        return value
+
+    setattr(Message, f"_{name}", slot)
+    setattr(Message, name, property(get, write))
+
+
+_make_on_first_use("tool_calls", list)
+_make_on_first_use("metadata", dict)
+
 _TYPES: dict[str, tuple[type, ...]] = {
     "role": (str,),
     "content": (str, list, tuple, _NONE),
@@ -108,16 +133,16 @@ def _row(message: Message) -> list[Any]:
     if not isinstance(message, Message):
         raise InvalidValueError(f"Expected a redstore.Message, not {type(message).__name__}.")
     row: list[Any] = [message.role, message.content, message.id, message.created_at]
-    extras = [message.name, message.tool_call_id, message.tool_calls, message.metadata]
-    if extras != _NO_EXTRAS:
-        row += extras
+    extras = [message.name, message.tool_call_id, message._tool_calls, message._metadata]
+    if extras not in _NO_EXTRAS:
+        row += message.name, message.tool_call_id, message.tool_calls, message.metadata
     elif type(row[0]) is type(row[1]) is type(row[2]) is str and type(row[3]) is datetime:
         return row
     if not all(map(isinstance, row, _TYPES.values())):
         name = next(n for n, types in _TYPES.items() if not isinstance(getattr(message, n), types))
         found = type(getattr(message, name)).__name__
         raise InvalidValueError(f"A message's `{name}` cannot be {found}.")
-    for index, name in _NESTED if len(row) > _REQUIRED else _NESTED[:1]:
+    for index, name in _NESTED if len(row) > TEXT_FIELDS else _NESTED[:1]:
         if row[index] and type(row[index]) is not str:
             row[index] = codec.plain(row[index], name, binary=True)
     return row
@@ -157,24 +182,55 @@ def pack(message: Message) -> bytes:
     return pack_all([message])[0]
 
 
-def unpack(joined: bytes, count: int, key: bytes) -> list[Message]:
-    """Read `count` stored messages that were joined end to end, from the list `key`."""
+def _blank_messages(count: int) -> list[Message]:
+    """Filling these in is twice as fast as calling `Message`."""
+    return [*starmap(object.__new__, repeat((Message,), count))]
+
+
+def unpack_all(packed: list[bytes], key: bytes = b"") -> list[Message]:
+    """Read stored messages, which are from the list `key`."""
+    messages = _blank_messages(len(packed))
     try:
-        array = b"\xdd" + count.to_bytes(4) + joined
+        array = b"".join([b"\xdd", len(packed).to_bytes(4), *packed])
         rows: list[Any] = msgpack.unpackb(array, timestamp=3, ext_hook=_unpack_other)
-        messages = [*starmap(object.__new__, repeat((Message,), count))]
         for message, row in zip(messages, rows, strict=True):
             if type(row[3]) is not datetime:
                 break
-            if len(row) == _REQUIRED:  # Most messages, for which this is twice as fast as a call.
+            if len(row) == TEXT_FIELDS:
                 message.role, message.content, message.id, message.created_at = row
                 message.name = message.tool_call_id = None
-                row.clear()  # Cheaper than a new list.
-                message.tool_calls, message.metadata = row, {}
+                message._tool_calls = message._metadata = _UNMADE
             else:
-                Message.__init__(message, *row)
+                (message.role, message.content, message.id, message.created_at, message.name,
+                 message.tool_call_id, message._tool_calls, message._metadata) = row  # fmt: skip
         else:
             return messages
     except (ValueError, TypeError, LookupError, OverflowError):
         pass
     raise codec.corrupt(key, "holds an item that is not a message")
+
+
+def text_fields(unpacked: list[Message]) -> list[Any] | None:
+    """The first four fields of each message. None if one has more, or parts, which can change."""
+    fields: list[Any] = []
+    for each in unpacked:
+        if each._metadata is not _UNMADE or not (type(each.role) is type(each.content) is str):
+            return None
+        fields += intern(each.role), each.content, each.id, each.created_at
+    return fields
+
+
+def text_messages(fields: list[Any]) -> list[Message]:
+    """Undo `text_fields`."""
+    messages, rest = _blank_messages(len(fields) // TEXT_FIELDS), iter(fields)
+    for each, each.role, each.content, each.id, each.created_at in zip(
+        messages, rest, rest, rest, rest, strict=True
+    ):
+        each.name = each.tool_call_id = None
+        each._tool_calls = each._metadata = _UNMADE
+    return messages
+
+
+def unpack(joined: bytes, count: int, key: bytes) -> list[Message]:
+    """Like `unpack_all`, for `count` messages that were joined end to end."""
+    return unpack_all([joined, *[b""] * (count - 1)] if count else [], key)

@@ -54,7 +54,7 @@ def item_fields(item: Any) -> dict[str, Any]:
 def stored_item(message: "Message") -> dict[str, Any]:
     """Undo `item_fields`, for a message that has `ITEM` in its metadata."""
     try:
-        text, where = message.metadata[ITEM], message.metadata[_TEXT_IN]
+        text, where = message._metadata[ITEM], message._metadata[_TEXT_IN]
         try:
             item: dict[str, Any] = from_json(text)
         except ValueError:  # The faster reader refuses lone surrogates and deep nesting.
@@ -85,13 +85,13 @@ def message_fields(given: Any) -> dict[str, Any]:
 
 def to_openai(message: "Message") -> dict[str, Any]:
     """The item that a message was made from, or else its Chat Completions form."""
-    metadata = message.metadata or {}
+    metadata = message._metadata or {}
     if ITEM in metadata:
         return stored_item(message)
     optional = {
         "name": message.name,
         "tool_call_id": message.tool_call_id,
-        "tool_calls": [_chat_call(call) for call in message.tool_calls or ()] or None,
+        "tool_calls": [_chat_call(call) for call in message._tool_calls or ()] or None,
     }
     return {
         "role": message.role,
@@ -117,19 +117,19 @@ def to_items(messages: list["Message"]) -> list[Any]:
     unanswered: list[Any] = []
     for message in messages:
         role, content = message.role, message.content
-        if message.metadata and ITEM in message.metadata:
+        if message._metadata and ITEM in message._metadata:
             items.append(stored_item(message))
         elif role == "tool" or message.tool_call_id is not None:
             id = message.tool_call_id or next(iter(unanswered), None)
             unanswered = [each for each in unanswered if each != id]
             output = _item_content("user", content)
             items.append({"type": "function_call_output", "call_id": id, "output": output})
-        elif type(content) is str and not message.tool_calls:
+        elif type(content) is str and not message._tool_calls:
             items.append({"role": role, "content": content})
         else:
-            if content or not message.tool_calls:
+            if content or not message._tool_calls:
                 items.append({"role": role, "content": _item_content(role, content)})
-            calls = [_chat_call(call) for call in message.tool_calls or ()]
+            calls = [_chat_call(call) for call in message._tool_calls or ()]
             unanswered = [call.get("id") for call in calls]
             items += (
                 {"type": "function_call", "call_id": call.get("id"), **call.get("function", {})}

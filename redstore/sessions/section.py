@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from redstore import codec
 from redstore.keys import Id, Key, encode_id, user_of
 from redstore.sessions.history import END, Start, Tail, read_fields, read_history
-from redstore.sessions.messages import Message, now, unpack
+from redstore.sessions.messages import Message, now, unpack_all
 from redstore.sessions.session import Change, dump_user
 from redstore.sessions.tool_calls import last_messages
 from redstore.transport import Transport
@@ -134,7 +134,7 @@ class HistorySection:
             tail.start = min(tail.start, self.keep)
             del tail.messages[self.keep - tail.start :], tail.packed[self.keep - tail.start :]
         if self.messages:
-            tail.messages += unpack(b"".join(self.messages), len(self.messages), b"")
+            tail.messages += unpack_all(self.messages)
             tail.packed += self.messages
         length = tail.start + len(tail.packed)
         if start != "summary":

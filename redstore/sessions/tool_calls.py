@@ -8,11 +8,11 @@ def _call_ids(message: Message) -> list[str]:
     """The ids of the calls that a message makes or, if it is a result, of the one it answers."""
     if message.tool_call_id is not None:
         return [message.tool_call_id]
-    if message.metadata and ITEM in message.metadata:
+    if message._metadata and ITEM in message._metadata:
         ids = [stored_item(message).get("call_id")]
     else:
         parts = message.content if isinstance(message.content, list) else ()
-        calls = (*(message.tool_calls or ()), *parts)
+        calls = (*(message._tool_calls or ()), *parts)
         ids = [call.get("call_id", call.get("id")) for call in calls if isinstance(call, dict)]
     return [id for id in ids if isinstance(id, str)]
 
@@ -26,7 +26,7 @@ def _callers(messages: list[Message]) -> dict[int, int | None]:
             callers[index] = calls.get(next(iter(_call_ids(message)), None))
         else:
             calls[None] = index
-            if message.tool_calls or message.metadata or type(message.content) is list:
+            if message._tool_calls or message._metadata or type(message.content) is list:
                 calls.update(dict.fromkeys(_call_ids(message), index))
     return callers
 
@@ -42,7 +42,7 @@ def without_orphans(window: list[Message]) -> list[Message]:
 def last_messages(window: list[Message]) -> list[Message]:
     """Like `without_orphans`, but only for the exchange that was cut: later ones stay as stored."""
     whole = next((index for index, each in enumerate(window) if each.role == "user"), len(window))
-    if not any(each.tool_calls or each.metadata for each in window[:whole]):
+    if not any(each._tool_calls or each._metadata for each in window[:whole]):
         # With no call recorded, there is no telling whose a result is, unless it comes first.
         whole = next((index for index, each in enumerate(window) if not each.is_tool_result), whole)
     return without_orphans(window[:whole]) + window[whole:] if whole else window

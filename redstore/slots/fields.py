@@ -5,16 +5,17 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from redstore import codec
 from redstore.errors import InvalidValueError, TooLargeError
-from redstore.limits import SLOT_FIELDS
+from redstore.limits import SLOT_FIELDS, VALUE_BYTES
 
 STATE = b"state"
 _PREFIX = b"data:"
 _OWN = frozenset({STATE, b"order", b"birth", b"user", b"expires"})
 _SHORT, _SHORT_ORDER = 100, 4000  # The longest name, and all names, that are worth caching.
+_SMALL_VALUE = 32
 
 
 def _describe(name: str) -> tuple[bytes, str]:
@@ -72,15 +73,22 @@ def dump_data(data: Mapping[str, Any]) -> list[bytes]:
 
 
 def dump_whole(data: Mapping[str, Any]) -> list[bytes]:
-    """All the data of a slot as changes, and last its `order`."""
+    """All the data of a slot as the arguments of lua/slots/replace.lua."""
     check_data(data)
     names = tuple(data)
-    short = {str}.issuperset(map(type, names)) and sum(map(len, names)) < _SHORT_ORDER
+    try:
+        short = len("".join(names)) < _SHORT_ORDER
+    except TypeError:
+        short = False  # `_hash_fields` says what is wrong.
     fields, order = (_known_hash_fields if short else _hash_fields)(names)
+    values = codec.dump_each(data.values()) or []
+    size = sum(map(len, values))
+    if not 0 < size <= VALUE_BYTES:
+        values = dump_data(data)[1::2]
     changes = [b"order", order] * (len(fields) + 1)
-    changes[:-2:2] = fields
-    changes[1:-2:2] = codec.dump_each(data.values()) or dump_data(data)[1::2]
-    return changes
+    changes[:-2:2], changes[1:-2:2] = fields, values
+    # Many small arguments cost more, here and in Redis, than one that Lua has to take apart.
+    return [to_json(changes)] if short and size < _SMALL_VALUE * len(values) else changes
 
 
 def _read_order(order: bytes) -> tuple[list[bytes], list[str]]:

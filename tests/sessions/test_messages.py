@@ -1,8 +1,11 @@
+from copy import copy, deepcopy
+from dataclasses import asdict, replace
 from datetime import datetime
 
 import pytest
+from pydantic import TypeAdapter
 
-from redstore import InvalidValueError, Message
+from redstore import InvalidValueError, Message, Session
 
 CALL = {"id": "c", "type": "function", "function": {"name": "track", "arguments": '{"n":1}'}}
 
@@ -71,3 +74,36 @@ async def test_a_history_that_is_read_again_shows_every_change(backend, store):
             assert await store.sessions.load_messages("s", last=last) == expected[-(last or 0) :]
     await other.delete_session("s")
     assert await store.sessions.load_messages("s") == []
+
+
+@pytest.mark.backends("real")
+async def test_a_long_history_that_is_read_again_shares_nothing_with_earlier_reads(backend, store):
+    other, sessions = backend.open().sessions, store.sessions
+    session = Session(id="s", agent_id="a", messages=[Message("user", str(n)) for n in range(60)])
+    for change in (
+        lambda messages: None,
+        lambda messages: messages.append(Message("assistant", "more")),
+        lambda messages: setattr(messages[30], "content", "00"),
+        lambda messages: messages.pop(0),
+        lambda messages: messages.append(Message("user", ["a part"])),
+        lambda messages: messages[-1].metadata.update(seen=True),
+    ):
+        change(session.messages)
+        await other.save_session(session)
+        for last in None, 40, 40, 50, 40:
+            loaded = await sessions.load_messages("s", last=last)
+            assert loaded == session.messages[-(last or 0) :]
+            loaded[0].content = "changed"
+            loaded[1].tool_calls.append(CALL)
+            loaded[2].metadata["mine"] = True
+            assert (loaded[1].tool_calls, loaded[2].metadata) == ([CALL], {"mine": True})
+
+
+@pytest.mark.backends("memory")
+async def test_a_loaded_message_is_an_ordinary_dataclass(store):
+    message = Message("user", "hi")
+    await store.sessions.append_messages("s", [message], create_for="a")
+    for use in asdict, repr, copy, deepcopy, replace, TypeAdapter(Message).dump_json:
+        (loaded,) = await store.sessions.load_messages("s")
+        assert use(loaded) == use(message)
+    assert TypeAdapter(Message).validate_python(asdict(message)) == message

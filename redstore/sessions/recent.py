@@ -1,0 +1,55 @@
+"""What a process keeps of the histories that it has read lately, to make the next read cheaper."""
+
+import time
+from typing import Any
+
+from redstore.limits import MIB
+from redstore.sessions.messages import TEXT_FIELDS, Message, text_fields, text_messages, unpack_all
+
+_LENGTHS = 10_000
+_LEAST_MESSAGES = 32  # Fewer are decoded about as fast as they are looked up.
+_BYTES, _SECONDS = 4 * MIB, 300
+
+
+class Recent:
+    """Nothing here stands in for a read: it says how to read, and saves some decoding."""
+
+    def __init__(self, _: object) -> None:
+        self.lengths: dict[bytes, int] = {}  # Of the histories that had only small messages.
+        # For a list's key: the index at which its last read ended, the bytes, and their fields.
+        self._windows: dict[bytes, tuple[int, bytes, list[Any]]] = {}
+        self._bytes, self._until = 0, 0.0
+
+    def note_small(self, id: bytes, length: int) -> None:
+        """Remember that a history has `length` messages, and no large one."""
+        if len(self.lengths) >= _LENGTHS:
+            self.lengths.clear()
+        self.lengths[id] = length
+
+    def decode(self, key: bytes, start: int, packed: list[bytes]) -> list[Message]:
+        """The messages that Redis has just sent, from index `start` of the list `key`.
+
+        Each turn reads nearly what the one before did, and decoding costs more than reading. So
+        messages whose bytes are the same as last time are made from the same strings.
+        """
+        if len(packed) < _LEAST_MESSAGES:
+            return unpack_all(packed, key)
+        if (now := time.monotonic()) > self._until:
+            self._windows, self._bytes, self._until = {}, 0, now + _SECONDS
+        old_end, old, fields = self._windows.pop(key, None) or (0, b"", [])
+        shared = old_end - start
+        within = 0 < shared <= min(len(packed), len(fields) // TEXT_FIELDS)
+        if not (within and old.endswith(joined := b"".join(packed[:shared]))):
+            shared, joined = 0, b""
+        del fields[: len(fields) - TEXT_FIELDS * shared]
+        messages, new = text_messages(fields), []
+        if shared < len(packed):
+            messages += (new := unpack_all(packed[shared:], key))
+        self._bytes -= len(old)
+        # When full it takes no more. Evicting would cost every read of a large fleet, for no hit.
+        if self._bytes < _BYTES and (more := text_fields(new)) is not None:
+            fields += more
+            joined += b"".join(packed[shared:])
+            self._windows[key] = start + len(packed), joined, fields
+            self._bytes += len(joined)
+        return messages
