@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from redstore.errors import ConfigurationError, InvalidValueError, missing_extra
 from redstore.keys import Id, encode_id
 from redstore.memory.entry import MemoryEntry, MemoryTier, MemoryType, choice, optional_type
-from redstore.memory.models import DEFAULT, Default, Embedder, LanguageModel, Reranker
+from redstore.memory.models import Default, Embedder, LanguageModel, Reranker
 from redstore.memory.reports import Extraction
 from redstore.memory.storage.encoding import check_text, digest
 from redstore.memory.storage.filter import Filter
@@ -47,13 +47,10 @@ class MemoryContents:
     @cached_property
     def _engine(self) -> Engine:
         try:
-            from redstore.memory.search.engine import Engine
-            from redstore.memory.upkeep.languages import LanguageEngine
+            from redstore.memory.upkeep.languages import open_engine
         except ImportError as error:
             raise missing_extra("memory", "Storing and searching memories") from error
-        if self._embedder is DEFAULT:
-            return LanguageEngine(self._repository, self._cache_bytes)
-        return Engine(self._repository, self._embedder, self._cache_bytes)
+        return open_engine(self._repository, self._embedder, self._cache_bytes)
 
     async def remember(self, entry: MemoryEntry) -> str:
         """Store an entry, in place of any other with its id.

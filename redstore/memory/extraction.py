@@ -15,7 +15,7 @@ from redstore.memory.prompt import one_line
 from redstore.memory.reports import Extraction
 from redstore.memory.search import passages, terms
 from redstore.memory.search.encoder import embed
-from redstore.memory.search.engine import Engine, Search
+from redstore.memory.search.engine import Engine
 from redstore.memory.search.rows import unit
 from redstore.memory.search.statements import Statement
 from redstore.memory.storage.encoding import StoredEntry, digest
@@ -114,11 +114,11 @@ def _read(messages: object) -> Iterator[_Message]:
 
 async def _closest(engine: Engine, text: str, subject: str | None) -> list[StoredEntry]:
     """The stored statements that are closest to a text."""
-    search, limit = Search(engine, text[:4000], Filter(subject=subject)), 4 * _NOTES_PER_QUERY
+    limit = 4 * _NOTES_PER_QUERY
     while True:
-        await Search.run([search], limit, 0)
-        found = [each for each in search.found if each.entry.memory_type not in _TALK]
-        if len(found) >= _NOTES_PER_QUERY or len(search.found) < limit or limit > 1000:
+        results = await engine.search(text[:4000], Filter(subject=subject), limit)
+        found = [each for each in results if each.entry.memory_type not in _TALK]
+        if len(found) >= _NOTES_PER_QUERY or len(results) < limit or limit > 1000:
             return [
                 each
                 for each in found
@@ -160,7 +160,8 @@ async def _founded(engine: Engine, fact: _Fact, messages: Sequence[_Message]) ->
         return False
     if claimed & told:
         return True
-    if (embedder := (await engine.for_search()).encoder.embedder) is None:
+    copy, _ = await engine.current()
+    if (embedder := (await engine.encoder_for(copy.head.embedder)).embedder) is None:
         return False
     parts = [part for text in cited for part in passages.split(text)]
     vectors = unit(await embed(embedder, [fact.text, *parts]))

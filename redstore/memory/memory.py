@@ -24,7 +24,7 @@ from redstore.memory.upkeep import jobs, tiers
 from redstore.transport import Script
 
 if TYPE_CHECKING:
-    from redstore.memory.search.engine import Search
+    from redstore.memory.search.engine import Engine
 
 _RESTORE = Script("memory/restore")
 
@@ -74,18 +74,19 @@ class Memory(MemoryContents):
             found = await memory.search("relatives abroad", subject="family", limit=5)
         """
         filter = Filter(memory_type, subject, tags, session_id, since, until, metadata)
-        searches = self._searches(query, filter, also)
-        await searches[0].run(searches, limits.count(limit, "limit", least=0), min_relevance)
-        found = [stored.entry for search in searches for stored in search.found]
-        return sorted(found, key=lambda entry: -(entry.score or 0))[:limit] if also else found
+        others, limit = self._others(also), limits.count(limit, "limit", least=0)
+        found = await self._engine.search(query, filter, limit, min_relevance, others)
+        return [stored.entry for stored in found]
 
-    def _searches(
-        self, query: str, filter: Filter, also: Sequence[Memory]
-    ) -> builtins.list[Search]:
+    def _others(self, also: Sequence[Memory]) -> builtins.list[Engine]:
+        """The engine of each distinct memory in `also`, apart from this one."""
+        if also == ():
+            return []
         if not isinstance(also, (list, tuple)) or not all(isinstance(m, Memory) for m in also):
             raise InvalidValueError("`also` must be a list of what store.memory(...) returns.")
-        distinct = {(m._repository.transport, m._repository.id): m for m in (*also, self)}
-        return [memory._engine.search(query, filter) for memory in reversed(distinct.values())]
+        distinct = {(m._repository.transport, m._repository.id): m for m in also}
+        distinct.pop((self._repository.transport, self._repository.id), None)
+        return [memory._engine for memory in distinct.values()]
 
     async def recall(
         self,
@@ -127,10 +128,11 @@ class Memory(MemoryContents):
             found = await memory.recall(text, also=[store.memory(scope="team")])
             prompt = memory.blend_into_prompt(found, "You are a cooking assistant.")
         """
-        searches = self._searches(query, Filter(memory_type, subject, metadata=metadata), also)
+        filter = Filter(memory_type, subject, metadata=metadata)
+        engines = [self._engine, *self._others(also)]
         from redstore.memory.search.recall import recall
 
-        return await recall(searches, max_recall, min_relevance, in_session, None)
+        return await recall(engines, query, filter, max_recall, min_relevance, in_session, None)
 
     async def recall_with_rerank(
         self,
@@ -167,10 +169,13 @@ class Memory(MemoryContents):
         """
         if self._reranker is None:
             raise ConfigurationError("This memory was opened with reranker=None. Use recall().")
-        searches = self._searches(query, Filter(memory_type, subject, metadata=metadata), also)
+        filter = Filter(memory_type, subject, metadata=metadata)
+        engines = [self._engine, *self._others(also)]
         from redstore.memory.search.recall import recall
 
-        return await recall(searches, max_recall, min_relevance, in_session, self._reranker)
+        return await recall(
+            engines, query, filter, max_recall, min_relevance, in_session, self._reranker
+        )
 
     def blend_into_prompt(
         self, memories: Iterable[MemoryEntry], system_prompt: str, *, max_chars: int = 4000

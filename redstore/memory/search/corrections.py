@@ -118,7 +118,7 @@ def _compared(search: Search, results: list[StoredEntry], contenders: set[bytes]
             return []
         kept = np.flatnonzero([True, *worth.tolist()])
         cosines = cosines.take(kept, axis=0).take(kept, axis=1)
-    if query.model.decode() not in MIN_RELEVANCE:
+    if query.model not in MIN_RELEVANCE:
         # Another model's cosines may be on any scale, so shared words stand in for them.
         cosines = _cosines(term_vectors([search.text, *(each.entry.content for each in compared)]))
     for position, (each, row) in enumerate(zip(compared, cosines[1:].tolist(), strict=True)):

@@ -23,8 +23,7 @@ _RELATIVE = re.compile(
     r"\byesterday\b|\blast (week|month)\b|\b(\d{1,2}|a) (day|week|month)s? ago\b"
 )
 _DAYS_IN = {"day": 1, "week": 7, "month": 30}
-# Few queries have any of these, and one search for them is quicker than the patterns above.
-_HINT = re.compile("[0-9]|yesterday|last|ago|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec")
+_HINT = re.compile(r"\d|yesterday|last|ago|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec")
 _EPOCH = date(1970, 1, 1).toordinal()
 _MOST_PERIODS = 16
 _RECENT_YEARS = 6
@@ -56,7 +55,7 @@ def _calendar_dates(text: str, this_year: int) -> Iterator[tuple[int, int, int]]
 
 def periods(query: str) -> list[Period]:
     """The days and months that a lower-case query names."""
-    if query.isascii() and not _HINT.search(query):
+    if not _HINT.search(query):
         return []
     today, found = datetime.now(UTC).date(), []
     for year, month, day in _calendar_dates(query, today.year):

@@ -1,10 +1,10 @@
 """Turns entries and queries into what search compares, with one embedder or with none."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from redstore.errors import ConfigurationError
 from redstore.memory.entry import MemoryEntry
 from redstore.memory.models import ENGLISH_ONLY, MULTILINGUAL, Embedder
 from redstore.memory.search import passages, rows
-from redstore.memory.search.query import Query
+from redstore.memory.search.index import Index
+from redstore.memory.search.query import Query, in_first_person
 from redstore.memory.search.rows import Array
 from redstore.memory.storage import encoding
 
+T = TypeVar("T")
+
 _CHECKED_AT_ONCE, _EMBEDDED_AT_ONCE = 1000, 256
-# More text than this is taken apart on a thread.
 _INLINE_CHARACTERS = 4000
 _TRUST_IN_FOREIGN_SCRIPT = 0.1
 _SMALL_TALK = ["thanks", "hello", "okay", "goodbye", "yes", "no"]
@@ -33,6 +35,13 @@ class Prepared(NamedTuple):
     body: bytes
     state: bytes
     row: bytes
+
+
+async def _work(characters: int, function: Callable[..., T], *args: Any) -> T:
+    """Take text apart, on a thread if there is enough of it to hold up the loop."""
+    if characters <= _INLINE_CHARACTERS:
+        return function(*args)
+    return await asyncio.to_thread(function, *args)
 
 
 def _as_bytes(vectors: Array) -> Array:
@@ -65,10 +74,7 @@ async def embed(embedder: Embedder, texts: list[str], *, query: bool = False) ->
 
 async def _embed_entries(embedder: Embedder, texts: list[str]) -> tuple[Array, dict[int, Array]]:
     """A vector for each text, and those of the long ones' passages, whose mean is the text's."""
-    if sum(map(len, texts)) <= _INLINE_CHARACTERS:
-        split = [*map(passages.split, texts)]
-    else:
-        split = await asyncio.to_thread(list, map(passages.split, texts))
+    split = await _work(sum(map(len, texts)), list, map(passages.split, texts))
     vectors = await embed(embedder, [passage for each in split for passage in each])
     if len(vectors) == len(texts):
         return vectors, {}
@@ -95,7 +101,6 @@ class Encoder:
     def __init__(self, embedder: Embedder | None) -> None:
         self.embedder = embedder
         self.name = embedder.name.encode() if embedder else b""
-        self.reads_only_english = self.name.decode() in ENGLISH_ONLY
 
     async def prepare(self, entries: Sequence[MemoryEntry]) -> tuple[list[Prepared], int]:
         """Check and embed entries. Returns them with the width of their vectors."""
@@ -112,23 +117,22 @@ class Encoder:
         vectors, long = None, dict[int, Array]()
         if self.embedder and texts:
             vectors, long = await _embed_entries(self.embedder, texts)
-        if sum(map(len, texts)) <= _INLINE_CHARACTERS:
-            built = rows.build(kept, vectors, long)
-        else:
-            built = await asyncio.to_thread(rows.build, kept, vectors, long)
+        built = await _work(sum(map(len, texts)), rows.build, kept, vectors, long)
         prepared = [Prepared(*parts, row) for parts, row in zip(dumped, built, strict=True)]
         return prepared, 0 if vectors is None else vectors.shape[1]
 
-    async def parse(self, text: str, wording: str = "") -> Query:
-        """A query, ready to rank with. `wording` is embedded in place of the text, if given."""
-        long = len(text) > _INLINE_CHARACTERS
-        query = await asyncio.to_thread(Query, text) if long else Query(text)
-        if self.embedder:
-            query.vector = await embed(self.embedder, [wording or text], query=True)
-            unreadable = self.reads_only_english and not query.is_latin
-            query.model, query.trust = self.name, _TRUST_IN_FOREIGN_SCRIPT if unreadable else 1
-            if self.embedder.name == MULTILINGUAL:
-                query.substance = await _without_small_talk(self.embedder, query.vector)
-            elif self.reads_only_english and not any(map(str.isalnum, text)):
-                query.substance = query.vector, 0  # It has no token for an emoji.
+    async def parse(self, text: str, index: Index | None = None) -> Query:
+        """A query, ready to rank with. The index, if given, tells which names are speakers."""
+        query = await _work(len(text), Query, text)
+        if self.embedder is None:
+            return query
+        query.model = self.embedder.name
+        english = query.model in ENGLISH_ONLY
+        wording = in_first_person(text, index) if english and index else text
+        query.vector = await embed(self.embedder, [wording], query=True)
+        query.trust = _TRUST_IN_FOREIGN_SCRIPT if english and not query.is_latin else 1
+        if query.model == MULTILINGUAL:
+            query.substance = await _without_small_talk(self.embedder, query.vector)
+        elif english and not any(map(str.isalnum, text)):
+            query.substance = query.vector, 0  # It has no token for an emoji.
         return query

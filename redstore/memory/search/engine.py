@@ -6,12 +6,11 @@ from itertools import chain, count
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import show
 from redstore.memory.entry import MemoryEntry
-from redstore.memory.models import MIN_RELEVANCE, Embedder
 from redstore.memory.search.cache import Cache, Copy, Head
 from redstore.memory.search.encoder import Encoder
 from redstore.memory.search.index import Index
 from redstore.memory.search.matching import Match
-from redstore.memory.search.query import Query, in_first_person, passing
+from redstore.memory.search.query import Query, passing
 from redstore.memory.search.ranking import Hit, rank_together
 from redstore.memory.storage.encoding import StoredEntry, check_fraction, check_text
 from redstore.memory.storage.filter import Filter
@@ -26,17 +25,21 @@ _NOT_EDITABLE = (
 )
 
 
+def score_of(stored: StoredEntry) -> float:
+    return stored.entry.score or 0.0
+
+
 class Engine:
     """One memory with one embedder. It holds no state, so it is cheap to make for each request."""
 
-    def __init__(self, repository: Repository, embedder: Embedder | None, cache_bytes: int) -> None:
+    def __init__(self, repository: Repository, encoder: Encoder, cache_bytes: int) -> None:
         self.repository = repository
-        self.encoder = Encoder(embedder)
+        self.encoder = encoder
         self.cache_bytes = cache_bytes
 
-    async def for_search(self) -> "Engine":
-        """The engine that makes this memory's queries."""
-        return self
+    async def encoder_for(self, model: bytes | None) -> Encoder:
+        """What makes the queries while the memory has this model."""
+        return self.encoder
 
     async def for_upkeep(self) -> "Engine":
         """The engine that embeds what is derived from this memory."""
@@ -77,8 +80,19 @@ class Engine:
                 return []
         return [each.id for each in prepared]
 
-    def search(self, text: str, filter: Filter) -> "Search":
-        return Search(self, text, filter)
+    async def search(
+        self,
+        text: str,
+        filter: Filter,
+        limit: int,
+        min_relevance: float = 0,
+        also: Sequence["Engine"] = (),
+    ) -> list[StoredEntry]:
+        """The best entries of this memory and of those in `also`."""
+        searches = [Search(engine, text, filter) for engine in (self, *also)]
+        await find(searches, limit, min_relevance)
+        found = [stored for search in searches for stored in search.found]
+        return sorted(found, key=score_of, reverse=True)[:limit] if also else found
 
     def cached(self) -> Copy | None:
         """This process's copy of the index, however old."""
@@ -100,7 +114,7 @@ class Engine:
 
 
 class Search:
-    """One query on one memory. After `run`, `found` has its results, best first."""
+    """One query on one memory. After `find`, `found` has its results, best first."""
 
     query: Query
     index: Index
@@ -108,54 +122,34 @@ class Search:
     def __init__(self, engine: Engine, text: str, filter: Filter) -> None:
         self.engine, self.text, self.filter = engine, check_text(text, "The query"), filter
         self.found: list[StoredEntry] = []
-        self._parsed = False
+        self._encoder: Encoder | None = None
 
-    async def _parse(self) -> None:
-        encoder, wording = (await self.engine.for_search()).encoder, self.text
-        if encoder.reads_only_english:
-            copy = self.engine.cached()
-            index = (copy and copy.index) or (await self.engine.current())[1]
-            wording = in_first_person(self.text, index)
-        self.query, self._parsed = await encoder.parse(self.text, wording), True
-
-    def _fits(self, head: Head) -> bool:
-        """Keywords can search any memory, but vectors only that of their own model."""
-        vector = self.query.vector
-        if vector is None or not head.epoch:
-            return True
-        return head.embedder == self.query.model and int(head.dimensions) == vector.shape[1]
-
-    async def _load(self, *, may_guess: bool) -> None:
+    async def load(self, *, may_guess: bool) -> None:
         """A guess ranks on the copy in hand, and learns with the results whether it was current."""
-        if not self._parsed:
-            await self._parse()
         copy = self.engine.cached() if may_guess else None
-        self._guessed = False
         if copy and copy.index and not copy.doubtful and len(copy.index) <= _RANKED_ON_A_GUESS:
-            self._copy, self.index, self._guessed = copy, copy.index, self._fits(copy.head)
-        while not self._guessed:
-            self._copy, self.index = await self.engine.current()
-            if self._fits(head := self._copy.head):
-                break
-            # The default embedder follows a memory that has moved to another model.
-            if (await self.engine.for_search()).encoder.name == self.query.model:
+            self._copy, self.index, self._guessed = copy, copy.index, True
+        else:
+            (self._copy, self.index), self._guessed = await self.engine.current(), False
+        self._head = head = self._copy.head
+        encoder = await self.engine.encoder_for(head.embedder)
+        if encoder is not self._encoder:
+            self.query, self._encoder = await encoder.parse(self.text, self.index), encoder
+        # Keywords can search any memory, but vectors only that of their own model.
+        if self.query.vector is None or not head.epoch:
+            return
+        if (head.embedder, self.index.dimensions) != (encoder.name, self.query.vector.shape[1]):
+            if not self._guessed:
                 raise self.engine.other_model(head)
-            await self._parse()
-        self._revision = self._copy.head.revision
+            await self.load(may_guess=False)
 
-    def _match(self, min_relevance: float | None) -> Match:
-        if min_relevance is None:
-            min_relevance = MIN_RELEVANCE.get(self.query.model.decode(), 0)
-        return Match(self.index, self.query, passing(self.index, self.filter), min_relevance)
-
-    async def _fetch(self, hits: list[Hit]) -> bool:
+    async def fetch(self, hits: list[Hit]) -> bool:
         """Read the entries. Returns False if the ranking was out of date."""
         repository, filter = self.engine.repository, self.filter
-        revision, raws = await repository.revision_and_entries([id for id, _, _ in hits])
-        self._copy.doubtful = revision != self._revision
+        revision, raws = await repository.revision_and_entries([hit[0] for hit in hits])
+        self._copy.doubtful = revision != self._head.revision
         if revision is None or (self._guessed and self._copy.doubtful):
             return False
-        self.found = []
         for (id, score, relevance), raw in zip(hits, raws, strict=True):
             stored = raw and repository.load(id, raw)
             if stored and (filter.is_empty or filter.admits(stored.entry)):
@@ -163,29 +157,31 @@ class Search:
                 self.found.append(stored)
         return True
 
-    @staticmethod
-    async def run(
-        searches: Sequence["Search"], limit: int, min_relevance: float | None, importance: float = 0
-    ) -> None:
-        """Find up to `limit` entries in each memory, with scores that compare across them."""
-        check_fraction(0 if min_relevance is None else min_relevance, "min_relevance")
-        if not (limit and searches[0].text.strip()):
+
+async def find(
+    searches: Sequence[Search], limit: int, min_relevance: float | None, importance: float = 0
+) -> None:
+    """Find up to `limit` entries in each memory, with scores that compare across them."""
+    if min_relevance is not None:
+        check_fraction(min_relevance, "min_relevance")
+    if not (limit and searches[0].text.strip()):
+        return
+    wanted = limit
+    for attempt in count():
+        for search in searches:
+            search.found = []
+            await search.load(may_guess=not attempt)
+        filled = [search for search in searches if search.index]
+        matches = [
+            Match(s.index, s.query, passing(s.index, s.filter), min_relevance) for s in filled
+        ]
+        current, short = True, False
+        for search, hits in zip(filled, rank_together(matches, wanted, importance), strict=True):
+            current &= await search.fetch(hits)
+            # The filter or a write that began after this search may have taken some away.
+            short |= len(search.found) < limit and len(hits) == wanted
+            del search.found[limit:]
+        if current and not short:
             return
-        wanted = limit
-        for attempt in count():
-            for search in searches:
-                search.found = []
-                await search._load(may_guess=not attempt)
-            filled = [search for search in searches if len(search.index)]
-            matches = [each._match(min_relevance) for each in filled]
-            ranked = rank_together(matches, wanted, importance)
-            current, short = True, False
-            for search, hits in zip(filled, ranked, strict=True):
-                current &= await search._fetch(hits)
-                # The filter or a write that began after this search may have taken some away.
-                short |= len(search.found) < limit and len(hits) == wanted
-                del search.found[limit:]
-            if current and not short:
-                return
-            if current:
-                wanted *= 4
+        if current:
+            wanted *= 4

@@ -6,6 +6,7 @@ from math import log, sqrt
 import numkong
 import numpy as np
 
+from redstore.memory.models import MIN_RELEVANCE
 from redstore.memory.search.index import SMALL, TURN, Index
 from redstore.memory.search.query import Query
 from redstore.memory.search.rows import Array
@@ -44,7 +45,7 @@ class Match:
     rows: list[Array]
 
     def __init__(
-        self, index: Index, query: Query, allowed: Array, min_relevance: float = 0
+        self, index: Index, query: Query, allowed: Array, min_relevance: float | None = 0
     ) -> None:
         self.index, self.query, self.allowed = index, query, allowed
         self.bonus = np.zeros(len(index.ids), np.float32)
@@ -65,6 +66,8 @@ class Match:
                     del self.found[word]
         if query.periods:
             self.bonus += DATE * _closeness(index.columns["created"], query)
+        if min_relevance is None:
+            min_relevance = MIN_RELEVANCE.get(query.model, 0)
         # If no row is close enough in meaning, only exact matches are left.
         if min_relevance and self._closeness.max(where=allowed, initial=0) < min_relevance:
             relevance = self.relevance(np.arange(len(allowed)))

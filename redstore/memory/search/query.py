@@ -21,7 +21,7 @@ class Query:
         self.periods = dates.periods(text.lower())
         self.is_latin = text.isascii() or terms.is_latin(words, runs)
         self.vector: Array | None = None
-        self.model = b""
+        self.model = ""
         # If set, relevance is measured by this part of the vector, with its share of the length.
         self.substance: tuple[Array, float] | None = None
         # How much the vector counts: little, if the model cannot read the query.

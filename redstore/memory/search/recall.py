@@ -13,8 +13,9 @@ from redstore.keys import Id, encode_id
 from redstore.memory.entry import MemoryEntry, MemoryType
 from redstore.memory.models import MULTILINGUAL, CrossEncoderReranker, Reranker
 from redstore.memory.search import corrections
-from redstore.memory.search.engine import Search
+from redstore.memory.search.engine import Engine, Search, find, score_of
 from redstore.memory.storage.encoding import NONE, StoredEntry
+from redstore.memory.storage.filter import Filter
 from redstore.memory.storage.repository import Repository, batches
 from redstore.transport import Script
 
@@ -26,10 +27,6 @@ _RERANKER_SHARE = 0.35
 _RECENT = timedelta(hours=12)
 
 
-def _score(stored: StoredEntry) -> float:
-    return stored.entry.score or 0.0
-
-
 async def _rerank(reranker: Reranker, text: str, found: list[StoredEntry]) -> set[bytes]:
     """Blend in the reranker's scores. Returns the ids that it rates below the average."""
     output = await background.call(reranker.score, text, [each.entry.content for each in found])
@@ -39,7 +36,7 @@ async def _rerank(reranker: Reranker, text: str, found: list[StoredEntry]) -> se
         theirs = np.empty(0)
     if theirs.shape != (len(found),) or not np.isfinite(theirs).all():
         raise ConfigurationError("The reranker must return one finite number for each text.")
-    ours = np.array([_score(stored) for stored in found])
+    ours = np.array([score_of(stored) for stored in found])
     # The reranker's scores are brought to the scale of ours, with a floor for when ours all tie.
     theirs = (theirs - theirs.mean()) / (theirs.std() or 1) * max(ours.std(), 1) + ours.mean()
     for stored, score in zip(found, ours + _RERANKER_SHARE * (theirs - ours), strict=True):
@@ -59,7 +56,7 @@ def _limit_recent_turns(ranked: list[StoredEntry], now: datetime, limit: int) ->
         room -= recent
         (surplus if recent and room < 0 else kept).append(stored)
     kept += surplus
-    return sorted(kept[:limit], key=_score, reverse=True) + kept[limit:]
+    return sorted(kept[:limit], key=score_of, reverse=True) + kept[limit:]
 
 
 async def _touch(
@@ -77,46 +74,44 @@ async def _touch(
                 entry.last_accessed_at = used
 
 
-async def _find(
-    searches: Sequence[Search], limit: int, wanted: int, min_relevance: float | None
-) -> None:
-    """At least `wanted` results, and more if fewer than `limit` of those can be shown."""
-    while True:
-        await Search.run(searches, wanted, min_relevance, _IMPORTANCE)
-        if all(
-            len(each.found) < wanted or sum(not s.entry.superseded_by for s in each.found) >= limit
-            for each in searches
-        ):
-            return
-        wanted *= 2
+def _lacks_current(found: list[StoredEntry], wanted: int, limit: int) -> bool:
+    """Whether a wider search may be needed for `limit` entries that are not superseded."""
+    return len(found) == wanted and sum(not each.entry.superseded_by for each in found) < limit
 
 
 async def recall(
-    searches: Sequence[Search],
+    engines: Sequence[Engine],
+    text: str,
+    filter: Filter,
     limit: int,
     min_relevance: float | None,
     in_session: Id | None,
     reranker: Reranker | None,
 ) -> list[MemoryEntry]:
     """The entries to put before a model, which are then recorded as used."""
+    searches = [Search(engine, text, filter) for engine in engines]
     session_id = None if in_session is None else encode_id(in_session, "in_session")
-    if not (limits.count(limit, "max_recall", least=0) and searches[0].text.strip()):
+    if not (limits.count(limit, "max_recall", least=0) and text.strip()):
         return []
-    clock = searches[0].engine.repository.clock()  # It shares the search's round trip.
+    wanted = max(limit + _SPARE, _RERANKED if reranker else 0)
+    clock = engines[0].repository.clock()  # It shares the search's round trip.
     try:
-        await _find(searches, limit, max(limit + _SPARE, _RERANKED * bool(reranker)), min_relevance)
+        await find(searches, wanted, min_relevance, _IMPORTANCE)
+        while any(_lacks_current(search.found, wanted, limit) for search in searches):
+            wanted *= 2
+            await find(searches, wanted, min_relevance, _IMPORTANCE)
         now = load_time(await clock)
     finally:
         clock.cancel()
     found = [stored for search in searches for stored in search.found]
-    if reranker == CrossEncoderReranker() and searches[0].query.model == MULTILINGUAL.encode():
+    if searches[0].query.model == MULTILINGUAL and reranker == CrossEncoderReranker():
         reranker = None  # It reads only English, and would make the order worse.
-    poor = await _rerank(reranker, searches[0].text, found) if reranker and found else set()
+    poor = await _rerank(reranker, text, found) if reranker and found else set()
     for stored in found:
-        stored.entry.score = _score(stored) + _STRENGTH * stored.entry.strength(now)
+        stored.entry.score = score_of(stored) + _STRENGTH * stored.entry.strength(now)
     chosen: list[tuple[MemoryEntry, Search]] = []
     for search in searches:
-        ranked = _limit_recent_turns(sorted(search.found, key=_score, reverse=True), now, limit)
+        ranked = _limit_recent_turns(sorted(search.found, key=score_of, reverse=True), now, limit)
         ordered = await corrections.first(search, ranked, limit, poor)
         chosen += ((entry, search) for entry in ordered)
     # A correction has the score of what it corrects, and a stable sort keeps it in front.

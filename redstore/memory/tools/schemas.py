@@ -64,9 +64,8 @@ class _Retain(Tool):
         entry = entry_of_kind(self.content, self.kind, self.subject)
         if id := await memory.remember_unique(entry):
             return {"id": id}
-        search = memory._engine.search(self.content, Filter(subject=_any_case(self.subject)))
-        await search.run([search], _SEARCHED_FOR_TWIN, 0)
-        for stored in search.found:
+        filter = Filter(subject=_any_case(self.subject))
+        for stored in await memory._engine.search(self.content, filter, _SEARCHED_FOR_TWIN):
             if _is_twin(twin := stored.entry, entry):
                 twin.created_at = entry.created_at
                 dated = await memory._engine.remember([twin], only_if=stored.version)

@@ -9,7 +9,15 @@ from typing import Any
 from redstore.errors import ConfigurationError, RedstoreError
 from redstore.keys import show
 from redstore.memory.entry import MemoryEntry
-from redstore.memory.models import MINI_LM, MULTILINGUAL, Multilingual, OnnxEmbedder
+from redstore.memory.models import (
+    DEFAULT,
+    MULTILINGUAL,
+    Default,
+    Embedder,
+    Multilingual,
+    OnnxEmbedder,
+)
+from redstore.memory.search.encoder import Encoder
 from redstore.memory.search.engine import Engine
 from redstore.memory.search.language import foreignness
 from redstore.memory.storage.repository import Repository
@@ -19,7 +27,6 @@ from redstore.transport import Script
 log = logging.getLogger("redstore")
 
 _SAMPLE = Script("memory/sample")
-_ENGLISH, _MULTILINGUAL = MINI_LM.encode(), MULTILINGUAL.encode()
 _SAMPLED = 128
 _CONTENT = re.compile(r'(?:[^"\\]|\\.)*')
 # A write waits this long for the move that it set off, which then goes on in the background.
@@ -35,28 +42,34 @@ class _Blank:
         return [[0] * 384] * len(texts)
 
 
+_ENGLISH, _MULTILINGUAL = Encoder(OnnxEmbedder()), Encoder(OnnxEmbedder(MULTILINGUAL))
+_BLANK, _KEYWORDS = Encoder(_Blank()), Encoder(None)
+
+
+def _encoder_of(model: bytes | None) -> Encoder:
+    return _MULTILINGUAL if model == _MULTILINGUAL.name else _ENGLISH
+
+
 def _model_for(scores: Sequence[float], present: bytes | None) -> bytes:
     """Moving back takes two English entries for each other one, so that a mixed memory settles."""
     foreign = sum(score for score in scores if score > 0)
     english = foreign - sum(scores)
-    needed = english / 2 if present == _MULTILINGUAL else english
-    return _MULTILINGUAL if foreign > needed else _ENGLISH
+    needed = english / 2 if present == _MULTILINGUAL.name else english
+    return _MULTILINGUAL.name if foreign > needed else _ENGLISH.name
 
 
 class LanguageEngine(Engine):
     """Follows the model that the memory has, and changes it when the memory's language does."""
 
-    def __init__(self, repository: Repository, cache_bytes: int) -> None:
-        super().__init__(repository, OnnxEmbedder(), cache_bytes)
+    def _with(self, encoder: Encoder) -> Engine:
+        return Engine(self.repository, encoder, self.cache_bytes)
 
-    def _engine(self, embedder: Any) -> Engine:
-        return Engine(self.repository, embedder, self.cache_bytes)
-
-    async def _loadable(self, model: bytes | None, otherwise: Any) -> Engine:
-        if model != _MULTILINGUAL:
-            return self._engine(OnnxEmbedder())
+    async def encoder_for(self, model: bytes | None, otherwise: Encoder = _KEYWORDS) -> Encoder:
+        """`otherwise` stands in for the multilingual model if that does not load."""
+        if model != _MULTILINGUAL.name:
+            return _ENGLISH
         loads = await self.repository.transport.local(Multilingual).loads()
-        return self._engine(OnnxEmbedder(MULTILINGUAL) if loads else otherwise)
+        return _MULTILINGUAL if loads else otherwise
 
     def _state(self) -> asyncio.Future[list[bytes | None]]:
         """The memory's model, and whether a writer has lacked the multilingual one."""
@@ -69,39 +82,35 @@ class LanguageEngine(Engine):
         texts = (_CONTENT.findall(start)[0].replace("\\n", " ") for start in starts)
         return _model_for([*map(foreignness, texts)], present)
 
-    async def for_search(self) -> Engine:
-        copy = self.cached() or (await self.current())[0]
-        return await self._loadable(copy.head.embedder, None)
-
     async def for_upkeep(self) -> Engine:
         # Upkeep only finishes a move: the memory's writers may have pinned its model.
         if any(await self.repository.read("HMGET", b"memory", "reindexing", "fallback")):
             await self._move_if_needed(blank=False)
         model, _ = await self._state()
-        return self._engine(OnnxEmbedder(MULTILINGUAL if model == _MULTILINGUAL else MINI_LM))
+        return self._with(_encoder_of(model))
 
     async def for_reindex(self) -> Engine:
         model, _ = await self._state()
         # Without the multilingual model, a memory that has it raises rather than lose it.
-        otherwise = OnnxEmbedder(MULTILINGUAL if model == _MULTILINGUAL else MINI_LM)
-        return await self._loadable(await self._wanted_model(model), otherwise)
+        return self._with(
+            await self.encoder_for(await self._wanted_model(model), _encoder_of(model))
+        )
 
     async def remember(self, entries: Sequence[MemoryEntry], **options: Any) -> list[bytes]:
         texts = (getattr(each, "content", None) for each in entries[:: len(entries) // 999 + 1])
         scores = [foreignness(text) for text in texts if isinstance(text, str)]
         model, fallback = await self._state()
         while True:
-            otherwise = OnnxEmbedder() if model is None else _Blank()
-            engine = await self._loadable(model or _model_for(scores, None), otherwise)
+            otherwise = _ENGLISH if model is None else _BLANK
+            encoder = await self.encoder_for(model or _model_for(scores, None), otherwise)
             try:
-                ids = await engine.remember(entries, **options)
+                ids = await self._with(encoder).remember(entries, **options)
                 break
             except ConfigurationError:
                 tried, (model, fallback) = model, await self._state()
                 if model == tried:  # So it was not that another worker moved the memory.
                     raise
-        multilingual = engine.encoder.name == _MULTILINGUAL
-        blank = isinstance(engine.encoder.embedder, _Blank)
+        multilingual, blank = encoder is not _ENGLISH, encoder is _BLANK
         if ids and (fallback or blank or any((score > 0) != multilingual for score in scores)):
             move = self.repository.transport.spawn(self._move_if_needed(blank))
             await asyncio.wait([move], timeout=_WAIT_SECONDS)
@@ -114,12 +123,20 @@ class LanguageEngine(Engine):
                 await self.repository.note_time("fallback")
             model, fallback = await self._state()
             wanted = await self._wanted_model(model)
-            if model not in (_ENGLISH, _MULTILINGUAL) or (wanted == model and not fallback):
+            if model != _encoder_of(model).name or (wanted == model and not fallback):
                 return
-            engine = await self._loadable(wanted, None)
-            if engine.encoder.embedder:
-                await reindex(engine, only_from=model)
+            if (encoder := await self.encoder_for(wanted)).embedder:
+                await reindex(self._with(encoder), only_from=model)
             elif not fallback:
                 await self.repository.note_time("fallback")
         except RedstoreError as error:
             log.warning("Memory %s keeps its model for now: %s", show(self.repository.id), error)
+
+
+def open_engine(
+    repository: Repository, embedder: Embedder | Default | None, cache_bytes: int
+) -> Engine:
+    """The engine for an `embedder=` argument."""
+    if embedder is DEFAULT:
+        return LanguageEngine(repository, _ENGLISH, cache_bytes)
+    return Engine(repository, Encoder(embedder), cache_bytes)
