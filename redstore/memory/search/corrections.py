@@ -1,7 +1,6 @@
 """Puts a later statement before an earlier one on the same matter. It only orders results."""
 
 from functools import cache, cached_property
-from itertools import compress
 
 import numkong
 import numpy as np
@@ -90,16 +89,20 @@ def _cosines(vectors: Array) -> Array:
     return cosines
 
 
-def _worth_comparing(results: list[_Result], cosines: Array) -> Array:
-    """Which results are in a pair that may qualify."""
+def _worth_comparing(results: list[_Result], cosines: Array) -> list[int]:
+    """The positions of the results that are in a pair which may qualify."""
     np.fill_diagonal(cosines, 0)
-    close = cosines >= _SAME_MATTER_IF_CHANGED
+    closest = np.maximum.reduce(cosines).tolist()
     telling = [
-        near and (not each.is_turn or each.said.cued)
-        for each, near in zip(results, close.any(axis=0).tolist(), strict=True)
+        position
+        for position, each in enumerate(results)
+        if closest[position] >= _SAME_MATTER_IF_CHANGED and (not each.is_turn or each.said.cued)
     ]
-    worth: Array = (cosines.max(axis=0) >= _SURELY_SAME_MATTER) | close[telling].any(axis=0)
-    return worth | telling
+    worth = {*telling, *(n for n, cosine in enumerate(closest) if cosine >= _SURELY_SAME_MATTER)}
+    if telling:
+        beside = np.maximum.reduce(cosines.take(telling, axis=0)) >= _SAME_MATTER_IF_CHANGED
+        worth.update(beside.nonzero()[0].tolist())
+    return sorted(worth)
 
 
 def _compared(search: Search, results: list[StoredEntry], contenders: set[bytes]) -> list[_Result]:
@@ -113,10 +116,9 @@ def _compared(search: Search, results: list[StoredEntry], contenders: set[bytes]
     if query.vector is not None:
         vectors = index.columns["vector"].take([index.row_of[each.id] for each in short], axis=0)
         cosines = _cosines(np.concatenate([query.vector, vectors]))
-        worth = _worth_comparing(compared, cosines[1:, 1:])
-        if not (compared := list(compress(compared, worth.tolist()))):
+        if not (worth := _worth_comparing(compared, cosines[1:, 1:])):
             return []
-        kept = np.flatnonzero([True, *worth.tolist()])
+        compared, kept = [compared[n] for n in worth], [0, *(n + 1 for n in worth)]
         cosines = cosines.take(kept, axis=0).take(kept, axis=1)
     if query.model not in MIN_RELEVANCE:
         # Another model's cosines may be on any scale, so shared words stand in for them.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = (
     "january|february|march|april|may|june|july|august|september|october|november|december"
-    "|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec"
+    "|jan|feb|mar|apr|jun|jul|aug|sept|sep|oct|nov|dec"
 )
 _DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
 _WRITTEN = re.compile(
@@ -23,7 +23,9 @@ _RELATIVE = re.compile(
     r"\byesterday\b|\blast (week|month)\b|\b(\d{1,2}|a) (day|week|month)s? ago\b"
 )
 _DAYS_IN = {"day": 1, "week": 7, "month": 30}
-_HINT = re.compile(r"\d|yesterday|last|ago|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec")
+# A query names a period only with one of these words, or with a digit.
+_HINTS = frozenset([*_MONTH.split("|"), "yesterday", "last", "ago"])
+_DIGIT = re.compile(r"\d")
 _EPOCH = date(1970, 1, 1).toordinal()
 _MOST_PERIODS = 16
 _RECENT_YEARS = 6
@@ -53,10 +55,11 @@ def _calendar_dates(text: str, this_year: int) -> Iterator[tuple[int, int, int]]
             yield int(year), int(day), int(month)
 
 
-def periods(query: str) -> list[Period]:
-    """The days and months that a lower-case query names."""
-    if not _HINT.search(query):
+def periods(query: str, words: list[str]) -> list[Period]:
+    """The days and months that a query names. `words` are its own, in lower case."""
+    if _HINTS.isdisjoint(words) and not _DIGIT.search(query):
         return []
+    query = query.lower()
     today, found = datetime.now(UTC).date(), []
     for year, month, day in _calendar_dates(query, today.year):
         with suppress(ValueError):  # Not a day of the calendar.

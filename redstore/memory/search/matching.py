@@ -53,15 +53,14 @@ class Match:
         self._closeness = self.cosines
         if query.substance:
             self._closeness = index.cosines(query.substance[0]) * query.substance[1]
-        wanted = query.wanted
-        found = index.rows_with([w.terms for w in wanted] + [(w.speaker,) for w in wanted])
         # By a word's position in the query: the rows that have it, and whether it is a speaker.
-        self.found = found
-        self.speakers = {word - len(wanted) for word in found if word >= len(wanted)}
+        wanted, words = query.wanted, len(query.wanted)
+        self.found = index.rows_with([w.terms for w in wanted] + [(w.speaker,) for w in wanted])
+        self.speakers = [word - words for word in self.found if word >= words]
         for word in self.speakers:
-            self.bonus[found.pop(word + len(wanted))] = SPEAKER
+            self.bonus[self.found.pop(word + words)] = SPEAKER
             if (rows := self.found.get(word)) is not None:
-                self.bonus[rows[index.columns["type"][rows] != TURN]] = SPEAKER
+                self.bonus[rows[index.columns["type"].take(rows) != TURN]] = SPEAKER
                 if len(rows) > SMALL:  # As a keyword, so common a name costs much and tells little.
                     del self.found[word]
         if query.periods:
@@ -116,7 +115,7 @@ def _weigh_keywords(matches: Sequence[Match]) -> None:
     holders = [0] * len(wanted)
     speakers: set[int] = set()
     for match in matches:
-        speakers |= match.speakers
+        speakers.update(match.speakers)
         for word, rows in match.found.items():
             holders[word] += len(rows)
     weights = [word.weight * rarity(rows or 1) for word, rows in zip(wanted, holders, strict=True)]

@@ -1,6 +1,8 @@
 """Which rows of an index have which terms."""
 
+from bisect import bisect
 from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -72,14 +74,14 @@ class Postings:
 
     def rows_with(self, groups: Sequence[Sequence[int]]) -> dict[int, Array]:
         """By the position of each group that occurs, the rows that have any of its terms."""
-        wanted = np.array([term for group in groups for term in group], np.uint32)
-        positions = [position for position, group in enumerate(groups) for _ in group]
+        wanted = np.array([*chain(*groups)], np.uint32)
+        bounds = [*accumulate(map(len, groups))]
         found: dict[int, Array] = {}
         for terms, rows in (self._older, self._recent):
             if not len(terms):
                 continue
             starts, ends = terms.searchsorted(wanted), terms.searchsorted(wanted, "right")
-            for term in (starts < ends).nonzero()[0].tolist():
-                position, new = positions[term], rows[starts[term] : ends[term]]
+            for term in (ends - starts).nonzero()[0].tolist():
+                position, new = bisect(bounds, term), rows[starts.item(term) : ends.item(term)]
                 found[position] = _union(found[position], new) if position in found else new
         return found

@@ -18,7 +18,7 @@ class Query:
     def __init__(self, text: str) -> None:
         words, runs = terms.split(text)
         self.wanted = terms.of_query(text, words, runs)
-        self.periods = dates.periods(text.lower())
+        self.periods = dates.periods(text, words)
         self.is_latin = text.isascii() or terms.is_latin(words, runs)
         self.vector: Array | None = None
         self.model = ""
