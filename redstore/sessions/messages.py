@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from itertools import product, repeat, starmap
+from itertools import repeat, starmap
 from sys import intern
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,7 +19,6 @@ _NONE = type(None)
 TEXT_FIELDS = 4  # The role, content, id and time, which are all that most messages have.
 _BIG_INTEGER = 1  # The msgpack extension type of an integer past 64 bits, as decimal digits.
 _UNMADE: Any = frozenset()  # Stands for an empty list or dict that nobody has asked for yet.
-_NO_EXTRAS = [[None, None, *rest] for rest in product(([], _UNMADE), ({}, _UNMADE))]
 
 
 def random_id() -> str:
@@ -128,13 +127,22 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _NESTED = (1, "A message's content"), (6, "A message's `tool_calls`"), (7, "A message's metadata")
 
 
+def has_extras(message: Message) -> bool:
+    """Whether any field after the first four differs from its default."""
+    calls, metadata = message._tool_calls, message._metadata
+    return not (
+        message.name is message.tool_call_id is None
+        and (calls is _UNMADE or calls == [])
+        and (metadata is _UNMADE or metadata == {})
+    )
+
+
 def _row(message: Message) -> list[Any]:
     """A message's fields, checked and in built-in types."""
     if not isinstance(message, Message):
         raise InvalidValueError(f"Expected a redstore.Message, not {type(message).__name__}.")
     row: list[Any] = [message.role, message.content, message.id, message.created_at]
-    extras = [message.name, message.tool_call_id, message._tool_calls, message._metadata]
-    if extras not in _NO_EXTRAS:
+    if has_extras(message):
         row += message.name, message.tool_call_id, message.tool_calls, message.metadata
     elif type(row[0]) is type(row[1]) is type(row[2]) is str and type(row[3]) is datetime:
         return row
@@ -223,9 +231,11 @@ def text_fields(unpacked: list[Message]) -> list[Any] | None:
 def text_messages(fields: list[Any]) -> list[Message]:
     """Undo `text_fields`."""
     messages, rest = _blank_messages(len(fields) // TEXT_FIELDS), iter(fields)
-    for each, each.role, each.content, each.id, each.created_at in zip(
-        messages, rest, rest, rest, rest, strict=True
-    ):
+    for each, role, content, id, created_at in zip(messages, rest, rest, rest, rest, strict=True):
+        each.role = role
+        each.content = content
+        each.id = id
+        each.created_at = created_at
         each.name = each.tool_call_id = None
         each._tool_calls = each._metadata = _UNMADE
     return messages

@@ -36,7 +36,7 @@ class Recent:
             return unpack_all(packed, key)
         if (now := time.monotonic()) > self._until:
             self._windows, self._bytes, self._until = {}, 0, now + _SECONDS
-        old_end, old, fields = self._windows.pop(key, None) or (0, b"", [])
+        old_end, old, fields = self._windows.pop(key, (0, b"", []))
         shared = old_end - start
         within = 0 < shared <= min(len(packed), len(fields) // TEXT_FIELDS)
         if not (within and old.endswith(joined := b"".join(packed[:shared]))):
