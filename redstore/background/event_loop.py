@@ -86,7 +86,8 @@ class _Selector(_Poll):  # type: ignore[misc]
 
     def post(self, callback: Callable[[], object]) -> None:
         self._posted.append(callback)
-        if self._asleep:  # A running loop drains the queue anyway.
+        if self._asleep:  # A running loop drains the queue anyway, and one byte wakes it.
+            self._asleep = False
             self._writer.send(b"!")
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
