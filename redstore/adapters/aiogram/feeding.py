@@ -54,6 +54,7 @@ class Feed:
 
     async def run(self, updates: list[Update]) -> None:
         """Feed updates in order: an album at once, a burst until a handler takes it whole."""
+        _watch_handlers(self._dispatcher)
         for (group, *_), members in groupby(updates, _run_of):
             run = list(members)
             if group:
@@ -62,7 +63,7 @@ class Feed:
             self.batch_taken = False
             for index, update in enumerate(run):
                 batch = [each.message for each in run[index:] if each.message]
-                await self._feed(update, None, batch or None)
+                await self.feed(update, None, batch or None)
                 if self.batch_taken:
                     break
 
@@ -77,9 +78,10 @@ class Feed:
                 key, refusal = self.transaction.key, type(error).__name__
                 log.error("The answer for %s was refused with %s.", key, refusal)
 
-    async def _feed(
+    async def feed(
         self, update: Update, album: list[Message] | None, batch: list[Message] | None
     ) -> None:
+        """Give one update to the dispatcher."""
         turn, feed_update = self.transaction.turn, self._dispatcher.feed_update
         answer = await feed_update(self._bot, update, turn=turn, album=album, batch=batch)
         if answer is not None:
@@ -95,7 +97,7 @@ class Feed:
             self.tasks.add(asyncio.current_task())
             _position.set(position)
             try:
-                await self._feed(update, list(messages), list(messages))
+                await self.feed(update, list(messages), list(messages))
             finally:
                 album.leave()
 
@@ -159,7 +161,7 @@ def own_feed() -> Feed | None:
     return feed if feed and feed.transaction.open and asyncio.current_task() in feed.tasks else None
 
 
-def watch_handlers(dispatcher: Dispatcher) -> None:
+def _watch_handlers(dispatcher: Dispatcher) -> None:
     """Put `_CallOnce` inside every router's own middlewares, which must see each message."""
     for router in dispatcher.chain_tail:
         for observer in (router.message, router.channel_post, router.business_message):

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from redstore import InvalidValueError, StateKey, Store, Turn
 from redstore.adapters.aiogram import upgrade
-from redstore.adapters.aiogram.feeding import Feed, keep_retries, watch_handlers
+from redstore.adapters.aiogram.feeding import Feed, keep_retries
 from redstore.adapters.aiogram.storage import RedstoreIsolation, RedstoreStorage, state_key
 from redstore.adapters.aiogram_keys import INBOX_SCOPE, business_connection
 from redstore.adapters.telegram import updates
@@ -137,10 +137,12 @@ class Inbox(BaseInbox[Update]):
 
     async def _feed(self, transaction: Transaction, bodies: list[Body]) -> None:
         parsed = [self._parse(body) for body in bodies]
-        if len(parsed) > 1:
-            watch_handlers(self.dispatcher)
         with Feed(transaction, self.dispatcher, self.bot, self._verdict) as feed:
-            await feed.run(parsed)
+            if len(parsed) > 1 or updates.media_group(bodies[0]):
+                await feed.run(parsed)
+            else:
+                message = parsed[0].message
+                await feed.feed(parsed[0], None, [message] if message else None)
 
     async def _fire(self, transaction: Transaction, payload: Any) -> None:
         turn, key = transaction.turn, transaction.key

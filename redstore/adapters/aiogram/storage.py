@@ -91,7 +91,8 @@ def _checked(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _copy(turn: Turn) -> dict[str, Any]:
-    data: dict[str, Any] = from_json(to_json(turn.data))
+    data = turn.data
+    data = dict(data) if SCALARS.issuperset(map(type, data.values())) else from_json(to_json(data))
     data.pop(JOURNAL, None)
     return data
 
@@ -214,7 +215,7 @@ class RedstoreStorage(BaseStorage):
         lock = self._lock(key)
         if lock and lock.is_fresh():
             return lock.grant.state
-        slot = self._turn(key) or await self._open(key)
+        slot = lock.slot if lock else self._turn(key) or await self._open(key)
         return slot.state if isinstance(slot, Turn) else await slot.get_state()
 
     async def set_data(self, key: StorageKey, data: Mapping[str, Any]) -> None:
@@ -238,7 +239,7 @@ class RedstoreStorage(BaseStorage):
     async def get_data(self, key: StorageKey) -> dict[str, Any]:
         """A copy of all the data."""
         feed, lock = current_feed.get(), self._lock(key)
-        slot = self._turn(key) or await self._open(key)
+        slot = lock.slot if lock else self._turn(key) or await self._open(key)
         if isinstance(slot, Turn):
             if feed and feed.album and slot is feed.transaction.turn:
                 await feed.album.before_read()
