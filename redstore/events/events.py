@@ -9,8 +9,8 @@ from redstore import current, limits
 from redstore.errors import TimedOutError
 from redstore.events.asking import ENDINGS, MessageEvents
 from redstore.events.entries import Event, Position
-from redstore.events.reading import Reader
-from redstore.keys import Id, Key, encode_id, show
+from redstore.events.reading import Reader, keep_open
+from redstore.keys import Id, Key, encode_id, identify, show
 from redstore.mailboxes import Mailboxes
 from redstore.mailboxes.results import read_outcome
 
@@ -42,14 +42,18 @@ class Events(Mailboxes):
                 print(event.type, event.data)
             ```
         """
-        return self._follow(encode_id(key, "key"), Position.parse(after))
+        return self._follow(*identify(key), Position.parse(after))
 
-    async def _follow(self, id: bytes, after: Position) -> AsyncGenerator[Event, None]:
+    async def _follow(self, id: bytes, user: bytes, after: Position) -> AsyncGenerator[Event, None]:
         reader = Reader(self._transport, id, after)
-        while True:
-            for entry in await reader.next():
-                for event in entry.events:
-                    yield event
+        keeping = self._transport.spawn(keep_open(self._transport, id, user))
+        try:
+            while True:
+                for entry in await reader.next():
+                    for event in entry.events:
+                        yield event
+        finally:
+            keeping.cancel()
 
     async def ask_stream(
         self,

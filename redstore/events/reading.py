@@ -13,6 +13,8 @@ from redstore.transport import Notifications, Script, Transport
 
 _READ = Script("events/read")
 _CHANGED = Script("events/changed")
+_OPEN = Script("events/open")
+_REOPEN_SECONDS = 300
 _POLL_SECONDS = 0.2
 # With pub/sub at work, polling only makes up for a notification that was lost.
 _POLLS_TO_SKIP = 25
@@ -21,6 +23,14 @@ _START = Position()
 
 def _digest(id: bytes) -> bytes:
     return sha1(id, usedforsecurity=False).hexdigest().encode()
+
+
+async def keep_open(transport: Transport, id: bytes, user: bytes) -> None:
+    """Until it is cancelled, have every message of a conversation end with an event."""
+    while True:
+        with suppress(RedstoreError):  # A reader that may not write still reads.
+            await transport.run(_OPEN, id, user)
+        await asyncio.sleep(_REOPEN_SECONDS)
 
 
 class _Feed:

@@ -110,6 +110,20 @@ async def test_a_silent_handler_ends_with_an_event_once_there_are_any(store):
     assert (failed.type, failed.message_id) == ("failed", "2")
 
 
+@EVERYWHERE
+async def test_a_reader_sees_a_silent_handler_end_in_a_new_conversation(store, backend):
+    async def handler(turn, payload):
+        return payload
+
+    reading = asyncio.create_task(take(backend.open().events(KEY), 1))
+    await eventually(lambda: backend.keys("stream"))
+    await store.send(KEY, "result")
+    await store.worker(handler).run_until_idle()
+    assert told(await reading) == await kept(store) == [("done", "result")]
+    await store.erase_user(7)
+    assert backend.keys() == []
+
+
 async def test_an_interrupted_answer_fails(store):
     async def handler(turn, payload):
         if payload == "long":
