@@ -1,6 +1,6 @@
 """Puts a later statement before an earlier one on the same matter. It only orders results."""
 
-from functools import cache, cached_property
+from functools import cached_property
 
 import numkong
 import numpy as np
@@ -10,7 +10,7 @@ from redstore.memory.models import MIN_RELEVANCE
 from redstore.memory.search import terms
 from redstore.memory.search.engine import Search
 from redstore.memory.search.rows import RELATED, Array, term_vectors
-from redstore.memory.search.statements import LONGEST, Evidence, Statement
+from redstore.memory.search.statements import LONGEST, Evidence, Statement, has_cue
 from redstore.memory.search.vocabulary import FUNCTION_WORDS
 from redstore.memory.storage.encoding import LATER, RESTORED, VERDICT, StoredEntry
 
@@ -30,15 +30,15 @@ _GAP, _GAP_IF_PARALLEL = 0.33, 0.16
 class _Result:
     """A result as it is compared. Its text is taken apart only if a pair needs that."""
 
-    # Its cosine to the query, and to each result that is later than it, from the latest.
-    fit: float
-    cosines: list[float]
-
-    def __init__(self, stored: StoredEntry, contender: bool) -> None:
+    def __init__(
+        self, stored: StoredEntry, contender: bool, fit: float, cosines: list[float]
+    ) -> None:
         self.stored, self.entry = stored, stored.entry
+        self.is_turn = stored.entry.memory_type == MemoryType.CONVERSATION
         # Whether it may move up for no reason but being close and later.
         self.contender = contender
-        self.is_turn = stored.entry.memory_type == MemoryType.CONVERSATION
+        # Its cosine to the query, and to each later result, from the latest.
+        self.fit, self.cosines = fit, cosines
 
     @cached_property
     def said(self) -> Statement:
@@ -89,14 +89,15 @@ def _cosines(vectors: Array) -> Array:
     return cosines
 
 
-def _worth_comparing(results: list[_Result], cosines: Array) -> list[int]:
+def _worth_comparing(results: list[StoredEntry], cosines: Array) -> list[int]:
     """The positions of the results that are in a pair which may qualify."""
     np.fill_diagonal(cosines, 0)
     closest = np.maximum.reduce(cosines).tolist()
     telling = [
         position
         for position, each in enumerate(results)
-        if closest[position] >= _SAME_MATTER_IF_CHANGED and (not each.is_turn or each.said.cued)
+        if closest[position] >= _SAME_MATTER_IF_CHANGED
+        and (each.entry.memory_type != MemoryType.CONVERSATION or has_cue(each.entry.content))
     ]
     worth = {*telling, *(n for n, cosine in enumerate(closest) if cosine >= _SURELY_SAME_MATTER)}
     if telling:
@@ -112,20 +113,19 @@ def _compared(search: Search, results: list[StoredEntry], contenders: set[bytes]
     if len(short) < 2:
         return []
     short.sort(key=lambda stored: stored.moment, reverse=True)
-    compared = [_Result(stored, stored.id in contenders) for stored in short]
     if query.vector is not None:
         vectors = index.columns["vector"].take([index.row_of[each.id] for each in short], axis=0)
-        cosines = _cosines(np.concatenate([query.vector, vectors]))
-        if not (worth := _worth_comparing(compared, cosines[1:, 1:])):
+        if not (worth := _worth_comparing(short, _cosines(vectors))):
             return []
-        compared, kept = [compared[n] for n in worth], [0, *(n + 1 for n in worth)]
-        cosines = cosines.take(kept, axis=0).take(kept, axis=1)
-    if query.model not in MIN_RELEVANCE:
-        # Another model's cosines may be on any scale, so shared words stand in for them.
-        cosines = _cosines(term_vectors([search.text, *(each.entry.content for each in compared)]))
-    for position, (each, row) in enumerate(zip(compared, cosines[1:].tolist(), strict=True)):
-        each.fit, each.cosines = row[0], row[1 : position + 1]
-    return compared
+        short = [short[position] for position in worth]
+    if query.vector is not None and query.model in MIN_RELEVANCE:
+        cosines = _cosines(np.concatenate([query.vector, vectors[worth]]))
+    else:  # Another model's cosines may be on any scale, so shared words stand in for them.
+        cosines = _cosines(term_vectors([search.text, *(each.entry.content for each in short)]))
+    return [
+        _Result(stored, stored.id in contenders, row[0], row[1:position])
+        for position, (stored, row) in enumerate(zip(short, cosines[1:].tolist(), strict=True), 1)
+    ]
 
 
 def _correction(earlier: _Result, compared: list[_Result], asked: set[str]) -> str | None:
@@ -179,12 +179,11 @@ async def first(
     asked = set(terms.stems(search.text)) - _GRAMMAR if compared else set()
     by_id = {each.entry.id: each for each in compared}
 
-    @cache
-    def successor(id: str) -> MemoryEntry | None:
-        entry = known[id]
-        if id in by_id and not entry.superseded_by:
-            return known.get(_correction(by_id[id], compared, asked) or "")
-        return known.get(entry.contradicted_by or "")
+    def successor(entry: MemoryEntry) -> MemoryEntry | None:
+        id = entry.contradicted_by
+        if entry.id in by_id and not entry.superseded_by:
+            id = _correction(by_id[entry.id], compared, asked)
+        return known.get(id) if id else None
 
     known = {stored.entry.id: stored.entry for stored in (*ranked, *linked)}
     results: dict[str, MemoryEntry] = {}
@@ -192,7 +191,7 @@ async def first(
         if len(results) >= limit:
             break
         chain = [stored.entry]
-        while len(chain) <= _LONGEST_CHAIN and (later := successor(chain[-1].id)):
+        while len(chain) <= _LONGEST_CHAIN and (later := successor(chain[-1])):
             chain.append(later)
         for entry in reversed(chain):
             if entry.id not in results and not entry.superseded_by:

@@ -74,7 +74,7 @@ async def embed(embedder: Embedder, texts: list[str], *, query: bool = False) ->
 
 async def _embed_entries(embedder: Embedder, texts: list[str]) -> tuple[Array, dict[int, Array]]:
     """A vector for each text, and those of the long ones' passages, whose mean is the text's."""
-    split = await _work(sum(map(len, texts)), list, map(passages.split, texts))
+    split: list[list[str]] = await _work(sum(map(len, texts)), list, map(passages.split, texts))
     vectors = await embed(embedder, [passage for each in split for passage in each])
     if len(vectors) == len(texts):
         return vectors, {}

@@ -7,7 +7,6 @@ row ends with the vectors of its passages and their number, which format 1's rea
 import struct
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from itertools import count
 from typing import Any, TypeAlias
 from zlib import crc32
 
@@ -58,13 +57,17 @@ def unit(vectors: Array) -> Array:
     return scaled
 
 
+@terms.by_hash
+def _term_vector(text: str) -> bytes:
+    vector = bytearray(_TERM_WIDTH)
+    for term in map(crc32, map(str.encode, terms.stems(text))):
+        vector[term % _TERM_WIDTH] = 1 if term >> 31 else 255  # As a signed byte, that is -1.
+    return bytes(vector)
+
+
 def term_vectors(texts: Sequence[str]) -> Array:
     """Stand-ins for embeddings: texts that share most of their words point the same way."""
-    cells = bytearray(len(texts) * _TERM_WIDTH)  # Setting one item of an array is slow.
-    for start, text in zip(count(0, _TERM_WIDTH), texts, strict=False):
-        for term in map(crc32, map(str.encode, terms.stems(text))):
-            cells[start + term % _TERM_WIDTH] = 1 if term >= 2**31 else 255
-    return np.frombuffer(cells, np.int8).reshape(-1, _TERM_WIDTH)
+    return np.frombuffer(b"".join(map(_term_vector, texts)), np.int8).reshape(-1, _TERM_WIDTH)
 
 
 def labels(subject: str | None, tags: Sequence[str], session_id: str | int | None) -> list[int]:

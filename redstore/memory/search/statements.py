@@ -80,20 +80,25 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
 
 
+@terms.by_hash
+def has_cue(text: str) -> bool:
+    """A quick test for words of change or denial."""
+    return bool(_CUE.search(" " + text.lower()))
+
+
 class Statement:
     """What the comparisons read from a text. Its stems are found only once they are needed."""
 
     def __init__(self, text: str, speaker: str | None = None) -> None:
         self.text = text = text.removeprefix(f"{speaker}: ")
         self.lower = lower = text.lower()
-        # Whether it has any word of change or denial. Most texts need only this one search.
-        self.cued = bool(_CUE.search(" " + lower))
-        self.negated = self.cued and bool(_NEGATION.search(lower))
-        self.says = Evidence.NONE
-        if self.cued and _CHANGE.search(lower):
-            self.says = Evidence.SAYS_CHANGED
-        elif self.cued and _PRESENT.search(lower):
-            self.says = Evidence.SAYS_NOW
+        self.negated, self.says = False, Evidence.NONE
+        if has_cue(text):
+            self.negated = bool(_NEGATION.search(lower))
+            if _CHANGE.search(lower):
+                self.says = Evidence.SAYS_CHANGED
+            elif _PRESENT.search(lower):
+                self.says = Evidence.SAYS_NOW
 
     @cached_property
     def _words(self) -> tuple[list[str], list[str]]:

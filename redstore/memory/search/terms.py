@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from itertools import filterfalse
 from math import log
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from zlib import crc32
 
 import regex
@@ -21,6 +21,9 @@ from redstore.memory.search.vocabulary import (
     TELLING_LETTERS,
 )
 
+T = TypeVar("T")
+
+_CACHED_TEXTS = 4096
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _RUN = regex.compile(rf"(?V1)[[{_UNSPACED}]&&[\p{{L}}\p{{N}}\p{{M}}]]+")
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]{0,63}(?:\+\+|#)?|\p{Extended_Pictographic}")
@@ -59,6 +62,20 @@ class Wanted(NamedTuple):
     speaker: int
     weight: float
     rare: bool
+
+
+def by_hash(function: Callable[[str], T]) -> Callable[[str], T]:
+    """Cache a function of an entry's text without keeping the text, which may be erased."""
+    results: dict[int, T] = {}
+
+    def cached(text: str) -> T:
+        if (result := results.get(hash(text))) is None:
+            if len(results) >= _CACHED_TEXTS:
+                results.clear()
+            result = results[hash(text)] = function(text)
+        return result
+
+    return cached
 
 
 def label(field: str, value: object) -> int:
