@@ -8,7 +8,7 @@
 local base = require("lib/base")
 local registry = require("records/registry")
 local STEP, MARGIN_MILLIS = 500, 1000
-local audit = {}
+local audit, found = {}, { {} }
 
 local function exists(key)
   return redis.call("EXISTS", key) == 1
@@ -20,10 +20,10 @@ local function is_there(entry)
   return base.read("ZSCORE", entry[1], entry[2])
 end
 
-function audit.records(found, repair)
+local function check_records(repair)
   local declared = registry.get(ARGV[2])
   for i = 3, #ARGV do
-    local id, key = ARGV[i], registry.main(ARGV[2], ARGV[i])
+    local id, key = ARGV[i], base.key(declared.main, ARGV[i])
     local user, expires = declared.owner(id), require("records/helpers").expiry(key)
     -- A running turn keeps a record past its expiry, but not its entries.
     local live = exists(key) and (expires or math.huge) > base.millis() + MARGIN_MILLIS
@@ -37,11 +37,11 @@ function audit.records(found, repair)
   end
 end
 
-function audit.torn(found, repair)
-  local torn = registry.get(ARGV[2]).torn
-  for i = 3, torn and #ARGV or 0 do
-    local key = registry.main(ARGV[2], ARGV[i])
-    local readable, remedy = pcall(torn, ARGV[i])
+local function check_torn(repair)
+  local declared = registry.get(ARGV[2])
+  for i = 3, declared.torn and #ARGV or 0 do
+    local key = base.key(declared.main, ARGV[i])
+    local readable, remedy = pcall(declared.torn, ARGV[i])
     if readable and remedy and exists(key) then
       found[#found + 1] = key
       if repair and remedy ~= true then remedy() end
@@ -49,10 +49,10 @@ function audit.torn(found, repair)
   end
 end
 
-function audit.orphans(found, repair)
+local function check_orphans(repair)
   for i = 4, #ARGV do
     local key = base.key(ARGV[3], ARGV[i])
-    if exists(key) and not exists(registry.main(ARGV[2], ARGV[i])) then
+    if exists(key) and not exists(base.key(registry.get(ARGV[2]).main, ARGV[i])) then
       found[#found + 1] = key
       if repair then redis.call("UNLINK", key) end
     end
@@ -60,7 +60,7 @@ function audit.orphans(found, repair)
 end
 
 -- Looks at one page of an index. Returns the next cursor, and how many entries it saw.
-local function audit_index(declared, id, cursor, found, repair)
+local function check_page(declared, id, cursor, repair)
   local key = id == "" and base.prefix .. ARGV[2] or base.key(ARGV[2], id)
   if declared.stale then
     if declared.stale(key, id) then
@@ -89,20 +89,24 @@ local function audit_index(declared, id, cursor, found, repair)
   return page[1], #page[2] / 2
 end
 
-function audit.indexes(found, repair)
+local function check_indexes(repair)
   local declared, cursor, at, seen = registry.index(ARGV[2]), ARGV[3], 4, 0
   if not declared then return end
   while at <= #ARGV and seen < STEP do
     local count
-    cursor, count = audit_index(declared, ARGV[at], cursor, found, repair)
+    cursor, count = check_page(declared, ARGV[at], cursor, repair)
     seen = seen + count + 1
     if cursor == "0" then at = at + 1 end
   end
   if at <= #ARGV then found[1] = { cursor, unpack(ARGV, at) } end
 end
 
-return { run = function(repair)
-  local found = { {} }
-  audit[ARGV[1]](found, repair)
+function audit.run(repair)
+  local checks = {
+    records = check_records, torn = check_torn, orphans = check_orphans, indexes = check_indexes,
+  }
+  checks[ARGV[1]](repair)
   return found
-end }
+end
+
+return audit
