@@ -14,7 +14,7 @@ from redstore.keys import show
 from redstore.records import KEY, Declaration, Readable, RecordType, StoredRecord, moment
 from redstore.sessions.history import read_history
 from redstore.sessions.listing import BATCH, list_positions
-from redstore.sessions.messages import Message, pack_all, unpack
+from redstore.sessions.messages import Message, has_extras, pack_all, unpack_all
 from redstore.sessions.session import Session, load_session
 from redstore.transport import Transport
 
@@ -70,8 +70,7 @@ def _view(record: StoredRecord) -> dict[str, Any]:
 
 def _messages(history: list[bytes], key: bytes) -> Iterator[Message]:
     for start in range(0, len(history), BATCH):
-        some = history[start : start + BATCH]
-        yield from unpack(b"".join(some), len(some), key)
+        yield from unpack_all(history[start : start + BATCH], key)
 
 
 async def _settle(_: Transport, record: StoredRecord) -> bool:
@@ -83,10 +82,9 @@ async def _settle(_: Transport, record: StoredRecord) -> bool:
 def _dump_message(packed: bytes, message: Message) -> Any:
     """A message as readable JSON, unless it holds bytes."""
     fields = {"role": message.role, "content": message.content, "id": message.id}
-    extras = _get_extras(message)
     try:
-        if extras != _NO_EXTRAS or type(message.content) is not str:
-            given = zip(_EXTRAS, extras, _NO_EXTRAS, strict=True)
+        if has_extras(message) or type(message.content) is not str:
+            given = zip(_EXTRAS, _get_extras(message), _NO_EXTRAS, strict=True)
             fields = codec.plain(fields | {name: it for name, it, none in given if it != none}, "")
     except RedstoreError:
         return {"base64": b64encode(packed).decode()}
@@ -95,7 +93,7 @@ def _dump_message(packed: bytes, message: Message) -> Any:
 
 def _load_message(fields: Any) -> Message:
     if "base64" in fields:
-        return unpack(b64decode(fields["base64"], validate=True), 1, b"")[0]
+        return unpack_all([b64decode(fields["base64"], validate=True)], b"")[0]
     created_at, id = datetime.fromisoformat(fields.pop("created_at")), fields.pop("id")
     return Message(id=id, created_at=created_at, **fields)
 

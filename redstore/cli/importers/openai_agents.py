@@ -4,12 +4,12 @@ import asyncio
 import json
 from datetime import UTC, datetime
 
-from redstore import InvalidValueError, Store, codec
-from redstore.adapters.openai_items import to_message
+from redstore import InvalidValueError, Message, Store, codec
 from redstore.cli.importers.copier import Copier, ImportReport
 from redstore.cli.importers.source import open_source
 from redstore.keys import encode_id, user_of
-from redstore.sessions.messages import pack
+from redstore.sessions.messages import pack_all
+from redstore.sessions.openai import item_fields
 from redstore.sessions.session import dump_user
 
 _SUFFIX = b":messages"
@@ -59,9 +59,7 @@ async def import_openai_agents(
                 except (ValueError, RecursionError):
                     item = None
                 if isinstance(item, dict):
-                    message = to_message(item)
-                    message.created_at = updated
-                    packed.append(pack(message))
+                    packed += pack_all([Message(**item_fields(item), created_at=updated)])
                 else:  # The SDK passes over it too.
                     copier.skip(name, f"Item {position} is no JSON object, and was left out.")
             if packed and (ttl := await old.ttl(name)) is not None:
