@@ -25,7 +25,8 @@ if cancelled then
   end
 end
 
-local last = tonumber(redis.call("ZRANGE", self.queue, -1, -1, "WITHSCORES")[2]) or 0
+local queued = self.waiting > 0
+local last = queued and tonumber(redis.call("ZRANGE", self.queue, -1, -1, "WITHSCORES")[2]) or 0
 local first_new = math.max(now, last + 1)
 local next_new, granted, ahead = first_new, 0, nil
 
@@ -34,11 +35,11 @@ local function try(ticket, place)
   -- It has its grant already if the reply to this call was lost.
   local granted_at = tonumber(redis.call("ZSCORE", self.grants, ticket))
   if granted_at and granted_at > now - self.period then return end
-  place = redis.call("ZSCORE", self.queue, ticket) or place
-  local before = redis.call("ZCOUNT", self.queue, "-inf", "(" .. place)
+  place = queued and redis.call("ZSCORE", self.queue, ticket) or place
+  local before = queued and redis.call("ZCOUNT", self.queue, "-inf", "(" .. place) or 0
   if self.opens > now or self.used + before >= self.rate then return before end
   redis.call("ZADD", self.grants, text(now), ticket)
-  redis.call("ZREM", self.queue, ticket)
+  if queued then redis.call("ZREM", self.queue, ticket) end
   self.used = self.used + 1
 end
 
