@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, MutableMapping
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 from redstore import ConfigurationError, StateKey
@@ -11,6 +12,7 @@ from redstore.adapters.telegram.transaction import Transaction, apply, changes, 
 current_data: ContextVar["UpdateData | None"] = ContextVar("redstore_ptb", default=None)
 
 
+@lru_cache(4096)
 def slot_key(bot_id: Any, chat_id: Any, user_id: Any) -> StateKey:
     """The key for a chat, a user, or a user in a chat."""
     private = chat_id if isinstance(chat_id, int) and chat_id > 0 else None
@@ -47,7 +49,7 @@ class UpdateData:
         """Put the changes into the turns. An update that bypassed waits for them only now."""
         for (name, id), found in self._objects.items():
             slot, fields = self._slot_of(name, id), values.dump_fields(name, _items(found))
-            for field in values.fields_of(name, slot).keys() - fields.keys():
+            for field in set(values.fields_of(name, slot)).difference(fields):
                 del slot[field]
             slot.update(fields)
         for key, before in self._before.items():

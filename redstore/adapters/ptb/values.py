@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from redstore import InvalidValueError
-from redstore.codec import SCALARS, dump_json
+from redstore.codec import SCALARS, dump_each, dump_json
 
 # For each type: its JSON, and the way back.
 _TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -33,23 +33,26 @@ def dump_fields(name: str, data: Mapping[Any, Any]) -> dict[str, Any]:
     fields = {}
     for key, value in data.items():
         field = f"{name}.{key}" if type(key) is str else f"{name}#{json.dumps(_dump(key, name))}"
-        fields[field] = _dump(value, field)
-        dump_json(fields[field], f"The field {field!r}")
+        fields[field] = value if type(value) in SCALARS else _dump(value, field)
+    if dump_each(fields.values()) is None:
+        for field, value in fields.items():
+            dump_json(value, f"The field {field!r}")  # It raises, and says why.
     return fields
 
 
 def load_fields(name: str, fields: Mapping[str, Any]) -> dict[Any, Any]:
     """Undo `dump_fields`, skipping the fields of other names."""
-    data = {}
+    data, start = {}, len(name) + 1
     for field in fields_of(name, fields):
-        key = field[len(name) + 1 :]
-        data[key if field[len(name)] == "." else _load(json.loads(key))] = _load(fields[field])
+        key = field[start:] if field[start - 1] == "." else _load(json.loads(field[start:]))
+        data[key] = _load(fields[field])
     return data
 
 
-def fields_of(name: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+def fields_of(name: str, fields: Mapping[str, Any]) -> list[str]:
     """Those of a slot's fields that `dump_fields` wrote under a name."""
-    return {key: value for key, value in fields.items() if key.startswith((f"{name}.", f"{name}#"))}
+    prefixes = f"{name}.", f"{name}#"
+    return [field for field in fields if field.startswith(prefixes)]
 
 
 def _dump(value: Any, field: str) -> Any:
