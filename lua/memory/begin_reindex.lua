@@ -7,8 +7,8 @@ local keys = require("memory/keys")
 local receipt = require("lib/receipt")
 local STALLED_MILLIS = 60000
 
-return receipt.once(function()
-  if not require("memory/repository").open() then return "" end
+return require("memory/repository").write(function(exists)
+  if not exists then return "" end
   local head = redis.call("HMGET", keys.head, "embedder", "reindexing", "reindexed")
   local busy = head[2] and base.millis() - (tonumber(head[3]) or 0) < STALLED_MILLIS
   if ARGV[2] ~= "" and (head[1] ~= ARGV[2] or busy) then return "" end

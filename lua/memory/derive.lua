@@ -7,12 +7,10 @@
 local base = require("lib/base")
 local entry = require("memory/entry")
 local repository = require("memory/repository")
-local receipt = require("lib/receipt")
 local embedder, dimensions, field, fingerprint = unpack(ARGV, 2, 5)
 
-return receipt.once(function()
+return repository.write(function()
   local members, derived = base.lists(6)
-  repository.open()
   local found, new = {}, {}
   for i = 1, #members, 3 do
     found[i] = repository.unchanged(members[i], members[i + 1])
@@ -37,6 +35,5 @@ return receipt.once(function()
   for _, i in ipairs(new) do
     repository.put(entry.new(unpack(derived, i, i + 2)), derived[i + 3])
   end
-  repository.close(receipt.token)
   return #new
 end)

@@ -10,10 +10,7 @@
 local PATTERN = "^(%l+) (%d+) (%x+) (%S+) (%d+) (%d+) (%d+) (%S+) "
   .. "(%S+) (%S+) (%S+) (%S+) (%S+) (.*)$"
 local USE = "^%l+ %d+ %x+ %S+ ()(%d+) (%d+) (%d+) (%S+)()"
-local entry = {
-  parse = false, split_use = false, new = false, dump = false, ranked = false, version = false,
-  links_to = false, expiring = false, list = false,
-}
+local entry = {}
 
 -- Returns nil for a damaged record.
 function entry.parse(id, raw)

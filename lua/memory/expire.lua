@@ -5,10 +5,8 @@ local base = require("lib/base")
 local entry = require("memory/entry")
 local keys = require("memory/keys")
 local repository = require("memory/repository")
-local receipt = require("lib/receipt")
 
-return receipt.once(function()
-  repository.open()
+return repository.write(function()
   local last = "(x" .. string.format("%018.0f", base.micros()) .. "\255"
   local due = redis.call("ZRANGEBYLEX", keys.order, "(x", last, "LIMIT", 0, ARGV[2])
   local found = {}
@@ -20,6 +18,5 @@ return receipt.once(function()
   if redis.call("ZLEXCOUNT", keys.order, "(x", "(y") == 0 then
     redis.call("HDEL", keys.head, "expiring")
   end
-  repository.close(receipt.token)
   return #due
 end)

@@ -5,11 +5,9 @@
 -- Returns "1" or "0" for each, joined.
 local entry = require("memory/entry")
 local repository = require("memory/repository")
-local receipt = require("lib/receipt")
 local wanted_type = ARGV[3]
 
-return receipt.once(function()
-  repository.open()
+return repository.write(function()
   if repository.has_expired() then return "expired" end
   local doomed, outcome = {}, {}
   for i = 4, #ARGV, 2 do
@@ -20,6 +18,5 @@ return receipt.once(function()
     outcome[#outcome + 1] = fits and "1" or "0"
   end
   for _, id in ipairs(doomed) do repository.remove(id) end
-  repository.close(receipt.token)
   return table.concat(outcome)
 end)

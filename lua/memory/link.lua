@@ -4,11 +4,9 @@
 -- for each earlier entry its id, its version and "likely" or "superseded".
 -- Returns "1" or "0" for each, joined: whether it took the verdict.
 local repository = require("memory/repository")
-local receipt = require("lib/receipt")
 local id, version, fingerprint = unpack(ARGV, 2, 4)
 
-return receipt.once(function()
-  repository.open()
+return repository.write(function()
   local later = repository.unchanged(id, version)
   local found, outcome = {}, {}
   for i = 5, #ARGV, 3 do found[i] = later and repository.unchanged(ARGV[i], ARGV[i + 1]) end
@@ -21,6 +19,5 @@ return receipt.once(function()
     later.judged = fingerprint
     repository.save(later)
   end
-  repository.close(receipt.token)
   return table.concat(outcome)
 end)

@@ -5,8 +5,7 @@ local keys = require("memory/keys")
 local entry = require("memory/entry")
 local repository = require("memory/repository")
 
-return require("lib/receipt").once(function()
-  repository.open()
+return repository.write(function()
   local found, moved = {}, 0
   for i = 2, #ARGV, 2 do found[i] = repository.get(ARGV[i]) end
   for i = 2, #ARGV, 2 do

@@ -9,8 +9,8 @@ local repository = require("memory/repository")
 local receipt = require("lib/receipt")
 local attempt, embedder, dimensions = unpack(ARGV, 2, 4)
 
-return receipt.once(function()
-  if not repository.open() then return 0 end
+return repository.write(function(exists)
+  if not exists then return 0 end
   if redis.call("HGET", keys.head, "reindexing") ~= attempt then
     base.refuse("CONFLICT", "the memory, which another process has cleared or is reindexing,")
   end
@@ -32,6 +32,6 @@ return receipt.once(function()
   redis.call("HDEL", keys.head, "reindexing", "reindexed", "fallback")
   redis.call("HSET", keys.head,
     "epoch", receipt.token, "embedder", embedder, "dimensions", dimensions)
-  repository.close(receipt.token, true)
+  repository.announce()
   return entries
 end)

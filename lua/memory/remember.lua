@@ -13,8 +13,7 @@ local repository = require("memory/repository")
 local receipt = require("lib/receipt")
 local user, embedder, dimensions, condition = unpack(ARGV, 3, 6)
 
-return receipt.once(function()
-  local exists = repository.open()
+return repository.write(function(exists)
   if repository.has_expired() then return "expired" end
   repository.require_model(embedder, dimensions)
   local given, links = base.lists(7)
@@ -42,6 +41,5 @@ return receipt.once(function()
   end
   for i, it in ipairs(entries) do repository.put(it, given[4 * i]) end
   for i, it in pairs(earlier) do repository.judge(it, "superseded", links[i + 2]) end
-  repository.close(receipt.token)
   return 1
 end)

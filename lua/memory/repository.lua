@@ -1,29 +1,14 @@
--- Changes to one memory. A script checks with `open`, `get` and `require_model`, then writes, and
--- ends with `close` if it added or removed anything.
+-- Changes to one memory. Within `write`, a script first checks with `get` and `require_model`,
+-- since it cannot refuse once it has written.
 local base = require("lib/base")
 local keys = require("memory/keys")
 local entry = require("memory/entry")
+local receipt = require("lib/receipt")
 local SHORTEST_LOG = 256
-local repository = {
-  open = false, require_model = false, get = false, unchanged = false, save = false, link = false,
-  judge = false, drop_derived = false, remove = false, put = false, wipe = false, close = false,
-  has_expired = false,
-}
+local repository = {}
 local links_to = entry.links_to
 local head, arrivals
 local changed, bytes, derived = {}, 0, 0
-
--- Refuses a memory that has a key of the wrong type. Returns whether the memory exists.
-function repository.open()
-  head = base.read("HMGET", keys.head, "epoch", "embedder", "dimensions", "arrivals", "expiring")
-  arrivals = tonumber(head[4]) or 0
-  for _, key in ipairs({ keys.entries, keys.rows, keys.digests, keys.next }) do
-    base.read("HLEN", key)
-  end
-  base.read("ZCARD", keys.order)
-  base.read("XLEN", keys.log)
-  return head[1] and true or false
-end
 
 function repository.has_expired()
   return head[5] and require("memory/expiry").due()
@@ -157,19 +142,35 @@ function repository.wipe(user)
   require("lib/index").disown(user, "memory", ARGV[1])
 end
 
--- Tell other processes what changed. `token` becomes the memory's revision.
-function repository.close(token, always)
-  if #changed == 0 and not always then return end
+-- Give the memory a new revision, and tell other processes which entries it added or removed.
+function repository.announce()
   local entries = redis.call("HLEN", keys.entries)
   if entries == 0 then return repository.wipe(redis.call("HGET", keys.head, "user")) end
-  local fields = { "revision", token }
+  local fields = { "revision", receipt.token }
   for i, id in ipairs(changed) do fields[2 * i + 1], fields[2 * i + 2] = tostring(i), id end
   -- A reader that is further behind than this is quicker to load afresh.
   local keep = math.max(SHORTEST_LOG, math.floor(entries / 8))
   local position = redis.call("XADD", keys.log, "MAXLEN", "~", keep, "*", unpack(fields))
-  redis.call("HSET", keys.head, "revision", token, "position", position, "arrivals", arrivals)
+  redis.call("HSET", keys.head,
+    "revision", receipt.token, "position", position, "arrivals", arrivals)
   if bytes ~= 0 then redis.call("HINCRBY", keys.head, "bytes", bytes) end
   if derived ~= 0 then redis.call("HINCRBY", keys.head, "derived", derived) end
+end
+
+-- Call `change` once, with whether the memory exists. Refuses one that has a key of the wrong type.
+function repository.write(change)
+  return receipt.once(function()
+    head = base.read("HMGET", keys.head, "epoch", "embedder", "dimensions", "arrivals", "expiring")
+    arrivals = tonumber(head[4]) or 0
+    for _, key in ipairs({ keys.entries, keys.rows, keys.digests, keys.next }) do
+      base.read("HLEN", key)
+    end
+    base.read("ZCARD", keys.order)
+    base.read("XLEN", keys.log)
+    local result = change(head[1])
+    if changed[1] then repository.announce() end
+    return result
+  end)
 end
 
 return repository

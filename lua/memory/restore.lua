@@ -3,8 +3,7 @@
 -- Returns 1 if it had one, else 0.
 local repository = require("memory/repository")
 
-return require("lib/receipt").once(function()
-  repository.open()
+return repository.write(function()
   local it = repository.get(ARGV[2])
   if not it or it.later == "" then return 0 end
   repository.link(it, "restored", "")
