@@ -54,22 +54,20 @@ def _one_source(later: MemoryEntry, earlier: MemoryEntry) -> bool:
 
 def _says_so(later: _Result, earlier: _Result, cosine: float) -> bool:
     """Whether the wording shows a correction."""
-    new, old = later.said, earlier.said
+    if not (has_cue(later.entry.content) or has_cue(earlier.entry.content)):
+        return False
     # Chat is full of "now", so a turn needs plainer words to get ahead of a statement.
     needed = Evidence.SAYS_CHANGED if later.is_turn and not earlier.is_turn else Evidence.SAYS_NOW
-    worded = new.says or new.negated != old.negated
-    return bool(worded) and new.corrects(old, alike=cosine >= RELATED) >= needed
+    return later.said.corrects(earlier.said, alike=cosine >= RELATED) >= needed
 
 
 def _same_matter(later: _Result, earlier: _Result, cosine: float, asked: set[str]) -> bool:
     """Whether the two are so close, in any language, that the later one is the better answer."""
-    gap = earlier.fit - later.fit
-    if not later.contender or gap > _GAP:
+    gap, sure = earlier.fit - later.fit, cosine >= _SURELY_SAME_MATTER
+    if not later.contender or gap > _GAP or (not sure and (later.is_turn or earlier.is_turn)):
         return False
     new, old = later.said, earlier.said
-    if cosine < _SURELY_SAME_MATTER:
-        if later.is_turn or earlier.is_turn:
-            return False
+    if not sure:
         needed = _SAME_MATTER_IF_CHANGED if new.says == Evidence.SAYS_CHANGED else _SAME_MATTER
         if cosine < needed + _FOR_EACH_WORD * max(len(new.stems ^ old.stems) - _FEW_WORDS, 0):
             return False
@@ -79,7 +77,7 @@ def _same_matter(later: _Result, earlier: _Result, cosine: float, asked: set[str
         return True
     if asked_for & (old.numbers | {terms.stem(name.casefold()) for name in old.names}):
         return False
-    return (cosine >= _SURELY_SAME_MATTER and gap <= _GAP_IF_PARALLEL) or not new.parallels(old)
+    return (sure and gap <= _GAP_IF_PARALLEL) or not new.parallels(old)
 
 
 def _cosines(vectors: Array) -> Array:

@@ -87,7 +87,7 @@ def has_cue(text: str) -> bool:
 
 
 class Statement:
-    """What the comparisons read from a text. Its stems are found only once they are needed."""
+    """What the comparisons read from a text."""
 
     def __init__(self, text: str, speaker: str | None = None) -> None:
         self.text = text = text.removeprefix(f"{speaker}: ")
@@ -99,20 +99,12 @@ class Statement:
                 self.says = Evidence.SAYS_CHANGED
             elif _PRESENT.search(lower):
                 self.says = Evidence.SAYS_NOW
-
-    @cached_property
-    def _words(self) -> tuple[list[str], list[str]]:
-        lower = self.lower
-        return terms.split(_PRESENT.sub("", _CHANGE.sub("", lower)) if self.says else lower)
-
-    @cached_property
-    def ordered(self) -> list[str]:
-        words, runs = self._words
-        return [terms.stem(word) for word in words if word not in _FILLERS] + terms.bigrams(runs)
-
-    @cached_property
-    def stems(self) -> set[str]:
-        return set(self.ordered)
+        words, runs = terms.split(_PRESENT.sub("", _CHANGE.sub("", lower)) if self.says else lower)
+        self.ordered = [terms.stem(w) for w in words if w not in _FILLERS] + terms.bigrams(runs)
+        self.stems = set(self.ordered)
+        self.about_self = not _SELF.isdisjoint(words)
+        self.topic = self.ordered[0] if self.ordered and _SELF.isdisjoint(words[:2]) else None
+        self.dislikes = bool(_DISLIKE.match(lower))
 
     @property
     def numbers(self) -> set[str]:
@@ -123,9 +115,7 @@ class Statement:
         return set(_NAME.findall(self.text))
 
     def _mentions_topic_of(self, other: "Statement") -> bool:
-        if other.ordered and _SELF.isdisjoint(other._words[0][:2]):
-            return other.ordered[0] in self.stems
-        return not _SELF.isdisjoint(self._words[0])
+        return self.about_self if other.topic is None else other.topic in self.stems
 
     def _shares_topic_with(self, other: "Statement") -> bool:
         return self._mentions_topic_of(other) or other._mentions_topic_of(self)
@@ -171,14 +161,10 @@ class Statement:
         )
         return SequenceMatcher(None, mine, theirs).ratio() >= 0.5
 
-    @cached_property
-    def _dislikes(self) -> bool:
-        return bool(_DISLIKE.match(self.lower))
-
     def stands_beside(self, other: "Statement") -> bool:
         """Whether this is a question, an addition or about someone else, and so no correction."""
         return bool(
-            (not self.says and self._dislikes and other._dislikes)
+            (not self.says and self.dislikes and other.dislikes)
             or (self.stems ^ other.stems) & _DISTINGUISHING
             or _QUESTION.search(self.text + other.text)
             or _ADDITION.search(self.lower)
