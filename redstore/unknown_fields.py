@@ -110,11 +110,9 @@ def restore(model: BaseModel, dumped: Any) -> None:
 def _add(found: list[tuple[dict[str, Any], str, Any]], harmless: Callable[[], bool]) -> bool:
     for json, name, part in found:
         json[name] = part
-    try:
+    with suppress(ValueError):
         if harmless():
             return True
-    except ValueError:
-        pass
     for json, name, _ in found:
         del json[name]
     return False

@@ -17,7 +17,7 @@ from redstore.memory.contents import MemoryContents
 from redstore.memory.entry import MemoryEntry, MemoryType, choice
 from redstore.memory.models import DEFAULT, MINI_LM
 from redstore.memory.prompt import blend
-from redstore.memory.reports import Consolidation, Harmonization, MemoryInfo, describe
+from redstore.memory.reports import Consolidation, Harmonization, MemoryInfo, read_info
 from redstore.memory.storage.encoding import check_fraction
 from redstore.memory.storage.filter import Filter
 from redstore.memory.upkeep import jobs, tiers
@@ -294,4 +294,4 @@ class Memory(MemoryContents):
             CorruptDataError: Its keys are damaged.
         """
         unused = MINI_LM if self._embedder is DEFAULT else getattr(self._embedder, "name", "")
-        return await describe(self._repository, unused)
+        return await read_info(self._repository, unused)

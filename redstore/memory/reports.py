@@ -108,7 +108,7 @@ class MemoryInfo:
         ) + (f" {self.warning}" if self.warning else "")
 
 
-async def describe(repository: Repository, embedder: str) -> MemoryInfo:
+async def read_info(repository: Repository, embedder: str) -> MemoryInfo:
     """`embedder` stands in for the memory's own while it is empty."""
     asked = jobs.pending(repository)  # It shares the script's round trip.
     try:

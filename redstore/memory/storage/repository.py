@@ -62,7 +62,7 @@ class Repository:
         self.user = b"" if user_id is None else encode_id(user_id)
         self.id = ":".join(parts).encode()
         self.partition = transport.layout.partition(self.id)
-        self._entries = self.key(b"memory-entries")
+        self.entries = self.key(b"memory-entries")
 
     def key(self, name: bytes) -> bytes:
         return self.transport.layout.key(self.partition, name, self.id)
@@ -82,15 +82,15 @@ class Repository:
         return self.transport.read(self.partition, command, self.key(name), *args)
 
     def load(self, id: bytes, raw: bytes) -> StoredEntry:
-        return encoding.load(id, raw, self._entries)
+        return encoding.load(id, raw, self.entries)
 
     async def get(self, id: bytes) -> StoredEntry | None:
-        raw = await self.transport.read(self.partition, "HGET", self._entries, id)
+        raw = await self.transport.read(self.partition, "HGET", self.entries, id)
         if raw is None:
             return None
-        stored = encoding.load(id, raw, self._entries)
+        stored = self.load(id, raw)
         entry = stored.entry
-        # No other entry is changed by an expiry, its own or another's.
+        # Only such an entry can be ended or changed by an expiry.
         if (
             entry.expires_at or entry.derived_from or entry.contradicted_by
         ) and await self.expire():

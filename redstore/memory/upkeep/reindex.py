@@ -7,6 +7,7 @@ from redstore.keys import show
 from redstore.memory.search.cache import changes_since
 from redstore.memory.search.engine import Engine
 from redstore.memory.storage.repository import BATCH_ENTRIES, Repository, batches
+from redstore.records import scan_pages
 from redstore.transport import Script
 
 _BEGIN = Script("memory/begin_reindex")
@@ -14,19 +15,8 @@ _REINDEX = Script("memory/reindex")
 _ROUNDS = 1000
 
 
-async def _ids_without_row(repository: Repository) -> AsyncIterator[list[bytes]]:
-    cursor = None
-    while cursor != b"0":
-        cursor, flat = await repository.read(
-            "HSCAN", b"memory-entries", cursor or 0, "COUNT", BATCH_ENTRIES
-        )
-        if ids := flat[::2]:
-            staged = await repository.read("HMGET", b"memory-next", *ids)
-            yield [id for id, row in zip(ids, staged, strict=True) if row is None]
-
-
 async def _ids_to_embed(repository: Repository) -> AsyncIterator[list[bytes]]:
-    """All entries, and then those that others write meanwhile."""
+    """All entries that have no new row, and then those that others write meanwhile."""
     position = revision = b""
     for _ in range(_ROUNDS):
         head, changes = await changes_since(repository, position, revision)
@@ -35,8 +25,11 @@ async def _ids_to_embed(repository: Repository) -> AsyncIterator[list[bytes]]:
             yield list(changes.rows)
         else:
             position, revision = head.position, head.revision
-            async for ids in _ids_without_row(repository):
-                yield ids
+            where = repository.transport, repository.partition, "HSCAN"
+            async for page in scan_pages(*where, repository.entries, "COUNT", BATCH_ENTRIES):
+                if page:
+                    staged = await repository.read("HMGET", b"memory-next", *page)
+                    yield [id for id, row in zip(page, staged, strict=True) if row is None]
             yield []
 
 
