@@ -1,7 +1,7 @@
 """Loads, lists and deletes the checkpoints of threads."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Collection
+from itertools import compress
 from typing import Any
 
 from redstore import codec
@@ -13,6 +13,7 @@ from redstore.checkpoints.thread import Thread
 from redstore.checkpoints.writing import CheckpointWriter
 from redstore.errors import NotFoundError
 from redstore.keys import Key, encode_id, identify, show
+from redstore.paging import batches, call_each
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
 
@@ -71,8 +72,7 @@ class Checkpoints:
                     for field, raw in page.items()
                     if raw and where(fields.load_header(raw, found.key).metadata)
                 ]
-            for start in range(0, len(positions), step):
-                some = positions[start : start + step]
+            for some in batches(positions, step):
                 run = self._transport.run
                 read = await replies([run(_READ, found.id, p.partition(b":")[0], p) for p in some])
                 yield await _complete(found, [*filter(None, read)])
@@ -92,8 +92,8 @@ class Checkpoints:
             if reply is None:
                 raise _pruned(found)
             position, *ancestors = reply
-            for batches, values in ancestors:
-                for write in reversed(fields.merge_writes(batches, found.key)):
+            for pending, values in ancestors:
+                for write in reversed(fields.merge_writes(pending, found.key)):
                     if write.number != stored.OVERFLOW and write.channel in wanted:
                         writes[write.channel].append(write)
                 for channel, value in codec.pairs(values).items():
@@ -101,8 +101,7 @@ class Checkpoints:
                     wanted.discard(unescape(channel))
             if not position:
                 break
-        split = _split_lists(seeds, found.key)
-        if not _fill(seeds, split, await found.get(_parts_of([split])), found.key):
+        if not all(await _fill_lists(found, [seeds])):
             raise _pruned(found)
         return {channel: (seeds.get(channel), since[::-1]) for channel, since in writes.items()}
 
@@ -156,46 +155,37 @@ class Checkpoints:
                 )
 
         threads = [self._thread(id) async for id in self.threads()] if runs else []
-        for start in range(0, len(threads), _MOST_AT_ONCE):
-            await asyncio.gather(*map(visit, threads[start : start + _MOST_AT_ONCE]))
+        await call_each(visit, threads, _MOST_AT_ONCE)
 
 
 async def _complete(thread: Thread, read: list[Any]) -> list[Loaded]:
     """Checkpoints from replies of read.lua, except those pruned before their lists were read."""
     page = [stored.load(reply, thread.key) for reply in read]
-    splits = [_split_lists(loaded.values, thread.key) for loaded in page]
-    if not any(splits):
-        return page
-    parts, whole = await thread.get(_parts_of(splits)), []
-    for loaded, split, (position, *_) in zip(page, splits, read, strict=True):
-        if _fill(loaded.values, split, parts, thread.key):
-            whole.append(loaded)
-        elif await thread.read("HEXISTS", b"links:" + position):
+    filled = await _fill_lists(thread, [loaded.values for loaded in page])
+    for whole, (position, *_) in zip(filled, read, strict=True):
+        if not whole and await thread.read("HEXISTS", b"links:" + position):
             raise codec.corrupt(thread.key, "lacks a part of a list")
-    return whole
+    return list(compress(page, filled))
 
 
-def _split_lists(values: dict[str, Any], key: bytes) -> dict[str, SplitList]:
-    return {name: SplitList.load(v, key) for name, v in values.items() if v[0] == FORMAT}
-
-
-def _parts_of(splits: list[dict[str, SplitList]]) -> dict[bytes, None]:
-    return {part: None for split in splits for each in split.values() for part in each.parts()}
-
-
-def _fill(
-    values: dict[str, Value],
-    split: dict[str, SplitList],
-    parts: dict[bytes, bytes | None],
-    key: bytes,
-) -> bool:
-    """Give the long lists among `values` their parts. False if one is missing."""
-    for channel, each in split.items():
-        found = [parts[name] for name in each.parts()]
-        if None in found:
-            return False
-        values[channel] = LoadedList(each, [fields.unpack(raw, 2, key) for raw in found])
-    return True
+async def _fill_lists(thread: Thread, states: list[dict[str, Any]]) -> list[bool]:
+    """Give the long lists among each state's values their parts. Says which states got them all."""
+    split = [
+        (index, channel, SplitList.load(value, thread.key))
+        for index, values in enumerate(states)
+        for channel, value in values.items()
+        if value[0] == FORMAT
+    ]
+    filled = [True] * len(states)
+    names = dict.fromkeys(name for _, _, each in split for name in each.parts())
+    parts = await thread.get(names) if names else {}
+    for index, channel, each in split:
+        if None in (found := [parts[name] for name in each.parts()]):
+            filled[index] = False
+        else:
+            blobs = [fields.unpack(raw, 2, thread.key) for raw in found]
+            states[index][channel] = LoadedList(each, blobs)
+    return filled
 
 
 def _pruned(thread: Thread) -> NotFoundError:

@@ -1,13 +1,14 @@
 """JSON documents under a path of labels and a key, listed by any prefix of that path."""
 
+from asyncio import Future
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from itertools import chain
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from redstore import codec
 from redstore.checkpoints.fields import escape, unescape
 from redstore.keys import Id, encode_id
+from redstore.paging import merged
 from redstore.tasks import replies
 from redstore.transport import Script, Transport, lists
 
@@ -16,8 +17,6 @@ Namespace: TypeAlias = tuple[str, ...]
 _PUT = Script("checkpoints/put_item")
 _DELETE = Script("checkpoints/delete_item")
 _NAMESPACES = Script("checkpoints/namespaces")
-_PAGE = 5000
-_STEP = 1000  # Namespaces, each of which costs the script a command.
 
 
 class StoredItem(NamedTuple):
@@ -126,45 +125,20 @@ class Items:
 
         An item's entry changes whenever the item does. Pass it to `listed_id`.
         """
-        keys = [self._layout.key(p, b"items") for p in range(self._layout.partitions)]
-        size = min(most or _PAGE, _PAGE)
         first, end = _bounds(prefix)
-        starts = dict.fromkeys(range(self._layout.partitions), first)
-        found: list[bytes] = []
-        while starts:
-            pages = await replies(
-                [
-                    self._transport.read(p, "ZRANGEBYLEX", keys[p], start, end, "LIMIT", 0, size)
-                    for p, start in starts.items()
-                ]
-            )
-            found += chain(*pages)
-            if most:
-                found = sorted(found)[:most]
-            # A partition may have more that counts, unless its page was short or reached the cut.
-            starts = {
-                p: b"(" + page[-1]
-                for p, page in zip(starts, pages, strict=True)
-                if len(page) == size and (len(found) != most or page[-1] < found[-1])
-            }
-        return sorted(found)
+
+        def ask(partition: int, last: bytes | None, size: int) -> Future[list[bytes]]:
+            key, start = self._layout.key(partition, b"items"), b"(" + last if last else first
+            return self._transport.read(partition, "ZRANGEBYLEX", key, start, end, "LIMIT", 0, size)
+
+        return await merged(self._layout.partitions, ask, most, largest=5000)
 
     async def namespaces(self, prefix: Namespace) -> set[Namespace]:
         """The namespaces under a prefix that hold an item."""
         first, end = _bounds(prefix)
-        starts = dict.fromkeys(range(self._layout.partitions), first)
-        found: set[bytes] = set()
-        while starts:
-            pages = await replies(
-                [
-                    self._transport.run_in(p, _NAMESPACES, start, end, _STEP)
-                    for p, start in starts.items()
-                ]
-            )
-            found.update(*pages)
-            starts = {
-                p: b"[%b;" % page[-1]
-                for p, page in zip(starts, pages, strict=True)
-                if len(page) == _STEP
-            }
-        return set(map(_labels, found))
+
+        def ask(partition: int, last: bytes | None, size: int) -> Future[list[bytes]]:
+            start = first if last is None else b"[%b;" % last
+            return self._transport.run_in(partition, _NAMESPACES, start, end, size)
+
+        return set(map(_labels, set(await merged(self._layout.partitions, ask))))

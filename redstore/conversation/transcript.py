@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from dataclasses import replace
-from typing import Any
 
 from redstore.conversation.stored import View, copy_session, read_view
 from redstore.conversation.strategies import (
@@ -15,6 +14,7 @@ from redstore.conversation.strategies import (
     summarized,
     window_start,
 )
+from redstore.current import Held
 from redstore.errors import OutcomeUnknownError, RedstoreError
 from redstore.keys import Id, show
 from redstore.sessions import Message, Session, Sessions
@@ -41,7 +41,7 @@ class Transcript:
         self._clears = 0
         self._locks = LoopLocks()
         # The lease of a turn that changed this object and has not committed, and what was before.
-        self._undo: tuple[Any, View, list[Message]] | None = None
+        self._undo: tuple[Held, View, list[Message]] | None = None
 
     @property
     def unsaved(self) -> list[Message]:
@@ -62,7 +62,7 @@ class Transcript:
         sessions = await joined(self._sessions, self.id.decode()) if self.id else self._sessions
         self._undo_failed_turn()
         if changing and isinstance(sessions, TurnSessions) and not self._undo:
-            sessions.turn._history().on_commit += (self._keep_changes,)
+            sessions.section.on_commit += (self._keep_changes,)
             view = replace(self._view, messages=self._view.messages.copy())
             self._undo = sessions.lease, view, self._unsaved.copy()
         return sessions

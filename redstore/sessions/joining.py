@@ -1,23 +1,23 @@
 """Lets an adapter's calls on a session join the turn, or obey the lock, that they run inside."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from redstore import current
 from redstore.errors import ConflictError, InvalidValueError, LeaseLostError
 from redstore.keys import Id, Key, encode_id, show
 from redstore.sessions.history import END, Start, Tail, read_fields
-from redstore.sessions.messages import Message, now, pack_all
+from redstore.sessions.messages import Message, now
 from redstore.sessions.section import HistorySection, StoredSummary
 from redstore.sessions.session import Change, Session
 from redstore.sessions.sessions import Sessions
 from redstore.transport import Script
 from redstore.transport.scripts import Argument
 
-T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
 _LIST_TURN = Script("sessions/list_turn")
 
@@ -81,83 +81,81 @@ class _FencedSessions(Sessions):
         return await super()._write(script, id, *args)
 
 
+def _in_turn(method: F) -> F:
+    """Run a method on the turn's loop, while no checkpoint can take the section away."""
+
+    async def call(self: "TurnSessions", id: Key | bytes, *args: Any, **options: Any) -> Any:
+        name, loop = id if isinstance(id, bytes) else encode_id(id), self.lease.loop
+        if name != self.lease.id:
+            raise InvalidValueError(f"{show(name)} is not this turn's key. Call `joined` with it.")
+        if loop is not asyncio.get_running_loop():  # Called from a thread's own loop.
+            there = asyncio.run_coroutine_threadsafe(call(self, id, *args, **options), loop)
+            return await asyncio.wrap_future(there)
+        async with self._turn._exclusive():
+            return await method(self, id, *args, **options)
+
+    return cast(F, call)
+
+
 class TurnSessions(Sessions):
     """The session of a turn, as its commit will leave it."""
 
     def __init__(self, lease: current.Held) -> None:
-        self.lease: Any = lease
-        self.turn = lease.turn
-        super().__init__(self.turn._turns._transport, 0)
+        self.lease, self._turn = lease, lease.turn
+        super().__init__(self._turn._turns._transport, 0)
 
-    async def _on_section(self, id: bytes, work: Callable[[HistorySection], Awaitable[T]]) -> T:
-        """Run `work` while no checkpoint can take the section away."""
-        if id != self.lease.id:
-            raise InvalidValueError(f"{show(id)} is not this turn's key. Call `joined` with it.")
-        if self.lease.loop is not asyncio.get_running_loop():  # Called from a thread's own loop.
-            call = asyncio.run_coroutine_threadsafe(self._on_section(id, work), self.lease.loop)
-            return await asyncio.wrap_future(call)
-        async with self.turn._exclusive():
-            return await work(self.turn._history())
+    @property
+    def section(self) -> HistorySection:
+        """What the turn has done to its session since its last commit."""
+        section: HistorySection = self._turn._history()
+        return section
 
+    @_in_turn
     async def _read(self, id: bytes, start: Start, *, fields: bool = False) -> Tail | None:
-        return await self._on_section(
-            id, lambda section: section.read_tail(self._transport, start, fields=fields)
-        )
+        return await self.section.read_tail(self._transport, start, fields=fields)
 
-    async def _set_user(self, section: HistorySection, user: Id | None) -> None:
+    async def _set_user(self, user: Id | None) -> None:
         """Erasing the user has to find the turn, though nothing of theirs may be stored yet."""
-        if user is not None and user != section.user:
+        if user is not None and user != (section := self.section).user:
             arguments = self.lease.token, encode_id(user, "user_id")
             await self._transport.run(_LIST_TURN, self.lease.id, *arguments)
             section.user = user
 
-    async def _save(self, session: Session, change: Change) -> tuple[bytes, datetime]:
-        async def save(section: HistorySection) -> bytes:
-            stored = {} if section.deleted else await read_fields(self._transport, change.id)
-            if not change.overwrite and section.revision(stored) != change.revision:
-                raise ConflictError(f"Session {show(change.id)} has changed. Load it again.")
-            agent = encode_id(session.agent_id, "agent_id")
-            await self._set_user(section, session.user_id)
-            section.save(stored, agent, change)
-            return section.revision(stored)
+    @_in_turn
+    async def _save(self, id: bytes, session: Session, change: Change) -> tuple[bytes, datetime]:
+        section = self.section
+        stored = {} if section.deleted else await read_fields(self._transport, id)
+        if not change.overwrite and section.revision(stored) != change.revision:
+            raise ConflictError(f"Session {show(id)} has changed. Load it again.")
+        agent = encode_id(session.agent_id, "agent_id")
+        await self._set_user(session.user_id)
+        section.save(stored, agent, change)
+        return section.revision(stored), now()
 
-        return await self._on_section(change.id, save), now()
-
+    @_in_turn
     async def _set_summary(self, id: bytes, summary: StoredSummary) -> bool:
-        async def store(section: HistorySection) -> bool:
-            tail = await section.read_tail(self._transport, summary.covered - 1, fields=True)
-            if not (tail and tail.messages and tail.messages[0].id == summary.last_id):
-                return False
-            same = section.keep == 0 or tail.fields[b"epoch"] == summary.epoch
-            if not same or int(tail.fields.get(b"summary_count", 0)) >= summary.covered:
-                return False
-            section.summary = summary
-            return True
-
-        return await self._on_section(id, store)
+        section = self.section
+        tail = await section.read_tail(self._transport, summary.covered - 1, fields=True)
+        if not (tail and tail.messages and tail.messages[0].id == summary.last_id):
+            return False
+        same = section.keep == 0 or tail.fields[b"epoch"] == summary.epoch
+        if not same or int(tail.fields.get(b"summary_count", 0)) >= summary.covered:
+            return False
+        section.summary = summary
+        return True
 
     async def session_exists(self, id: Key) -> bool:
         return await self._read(encode_id(id), END) is not None
 
-    async def append_messages(
-        self,
-        id: Key,
-        messages: Iterable[Message],
-        *,
-        create_for: str | None = None,
-        user_id: Id | None = None,
-    ) -> None:
+    @_in_turn
+    async def _append(self, id: Key, packed: list[bytes], agent: bytes, user_id: Id | None) -> None:
         # As with `turn.append`, the session need not exist: deleting it cancels the whole turn.
-        packed = pack_all(messages)
-
-        async def append(section: HistorySection) -> None:
-            await self._set_user(section, user_id)
-            if create_for is not None and not section.saved:
-                section.agent = encode_id(create_for, "create_for")
-            section.messages += packed
-            section.created = True
-
-        await self._on_section(encode_id(id), append)
+        section = self.section
+        await self._set_user(user_id)
+        if agent and not section.saved:
+            section.agent = agent
+        section.messages += packed
+        section.created = True
 
     async def pop_message(self, id: Key) -> Message | None:
         while (session := await self.load_session(id, last=1)) and session.messages:
@@ -167,17 +165,15 @@ class TurnSessions(Sessions):
                 return message
         return None
 
+    @_in_turn
     async def clear_messages(self, id: Key) -> None:
-        async def clear(section: HistorySection) -> None:
-            section.cut(0)
-
-        await self._on_section(encode_id(id), clear)
+        self.section.cut(0)
 
     async def delete_session(self, id: Key, *, expected: Session | None = None) -> None:
         if expected:
             await self.save_session(expected)  # It checks the revision, now and at the commit.
+        await self._delete(encode_id(id))
 
-        async def delete(section: HistorySection) -> None:
-            section.delete()
-
-        await self._on_section(encode_id(id), delete)
+    @_in_turn
+    async def _delete(self, id: bytes) -> None:
+        self.section.delete()

@@ -3,12 +3,13 @@
 import asyncio
 from base64 import b64decode, urlsafe_b64encode
 from collections import Counter
-from itertools import chain
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 from redstore import codec, limits
 from redstore.errors import InvalidValueError, TooLargeError
 from redstore.keys import show
+from redstore.paging import merged, page_of
 from redstore.sessions.session import Session, load_session
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
@@ -18,7 +19,7 @@ Position: TypeAlias = tuple[float, bytes]
 
 _LIST = Script("sessions/list")
 _CLEAR_AGENT = Script("sessions/clear_agent")
-BATCH, _STEP, _SPARE = 500, 1000, 5
+BATCH = 500
 
 
 class SessionPage(NamedTuple):
@@ -37,86 +38,55 @@ def _load_cursor(cursor: str) -> Position:
         raise InvalidValueError("`cursor` must be the cursor of an earlier page.") from None
 
 
-def _share(transport: Transport, most: int) -> int:
-    """Ids spread evenly, so a partition nearly never holds more than this of the first `most`."""
-    return min(most, 2 * most // transport.layout.partitions + _SPARE, _STEP)
-
-
-async def _guess_positions(
-    transport: Transport, field: bytes, owner: bytes, most: int
-) -> list[Position] | None:
-    """The first `most` entries of an index, stale ones too. None if one round cannot tell.
-
-    Plain reads cost half as much as the script, which counts when there are many partitions.
-    """
-    layout, share = transport.layout, _share(transport, most)
-    first = 0, share - 1, b"REV", b"WITHSCORES"
-    found = await replies(
-        [
-            transport.read(p, b"ZRANGE", layout.key(p, field, owner), *first)
-            for p in range(layout.partitions)
-        ]
-    )
-    parts = [[*zip(map(float, flat[1::2]), flat[::2], strict=True)] for flat in found if flat]
-    positions = sorted(chain(*parts), reverse=True)[:most]
-    for part in parts:
-        if len(part) == share and (len(positions) < most or part[-1] > positions[-1]):
-            return None
-    return positions
-
-
 async def list_positions(
     transport: Transport,
     field: bytes,
     owner: bytes,
     most: int | None = None,
     after: Position | None = None,
+    *,
+    stale_too: bool = False,
 ) -> list[Position]:
-    """The positions of the owner's sessions that follow `after`: all, or the first `most`."""
-    partitions = transport.layout.partitions
-    step = _STEP if most is None else _share(transport, most)
-    unfinished: dict[int, Position | tuple[()]] = dict.fromkeys(range(partitions), after or ())
-    positions: list[Position] = []
-    while unfinished:
-        asked = [
-            transport.run_in(p, _LIST, field, owner, step, *last) for p, last in unfinished.items()
-        ]
-        reached: dict[int, Position] = {}
-        for partition, reply in zip(unfinished, await replies(asked), strict=True):
-            if reply:
-                ended, score, id, *live = reply
-                positions += zip(map(float, live[::2]), live[1::2], strict=True)
-                if not ended:
-                    reached[partition] = float(score), id
-        if most is not None and len(positions) >= most:
-            positions = sorted(positions, reverse=True)[:most]
-            reached = {p: last for p, last in reached.items() if last > positions[-1]}
-        unfinished, step = {**reached}, min(2 * step, _STEP)
-    return sorted(positions, reverse=True)
+    """The positions of the owner's sessions that follow `after`: all, or the first `most`.
+
+    With `stale_too` and no `after`, the first round does not check that the sessions exist. Its
+    plain reads cost half as much as the script, which counts when there are many partitions.
+    """
+    layout = transport.layout
+
+    def ask(partition: int, last: Position | None, size: int) -> asyncio.Future[Any]:
+        if (start := last or after) or not stale_too:
+            return transport.run_in(partition, _LIST, field, owner, size, *start or ())
+        key = layout.key(partition, field, owner)
+        return transport.read(partition, b"ZRANGE", key, 0, size - 1, b"REV", b"WITHSCORES")
+
+    return await merged(layout.partitions, ask, most, read=_positions, reverse=True)
+
+
+def _positions(reply: list[Any], size: int) -> tuple[Iterable[Position], Position | None]:
+    if type(reply[0]) is bytes:  # From ZRANGE.
+        return page_of([*zip(map(float, reply[1::2]), reply[::2], strict=True)], size)
+    ended, score, id, *live = reply
+    found = zip(map(float, live[::2]), live[1::2], strict=True)
+    return found, None if ended else (float(score), id)
 
 
 async def read_page(
     transport: Transport, field: bytes, owner: bytes, limit: int, cursor: str | None
 ) -> SessionPage:
     """The owner's first `limit` sessions after `cursor`. One more tells if there is a next page."""
-
-    async def load(positions: list[Position]) -> list[Session | None]:
+    after = None if cursor is None else _load_cursor(cursor)
+    for guess in True, False:  # An index seldom has a stale entry.
+        positions = await list_positions(transport, field, owner, limit + 1, after, stale_too=guess)
         keys = [transport.layout.locate(b"session", id) for _, id in positions]
-        hashes = map(
-            codec.pairs, await replies([transport.read(p, b"HGETALL", k) for p, k in keys])
-        )
-        return [
+        hashes = await replies([transport.read(p, b"HGETALL", key) for p, key in keys])
+        found = zip(positions, keys, map(codec.pairs, hashes), strict=True)
+        sessions = [
             load_session(id, stored, key) if stored.get(field) == owner else None
-            for (_, id), (_, key), stored in zip(positions, keys, hashes, strict=True)
+            for (_, id), (_, key), stored in found
         ]
-
-    positions = (
-        await _guess_positions(transport, field, owner, limit + 1) if cursor is None else None
-    )
-    if positions is None or not all(sessions := await load(positions)):
-        after = None if cursor is None else _load_cursor(cursor)
-        positions = await list_positions(transport, field, owner, limit + 1, after)
-        sessions = await load(positions[:limit])
+        if all(sessions):
+            break
     more = len(positions) > limit
     following = urlsafe_b64encode(b"%r %b" % positions[limit - 1]).decode() if more else None
     return SessionPage([*filter(None, sessions[:limit])], following)

@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from redstore import codec
-from redstore.keys import Id, encode_id, user_of
+from redstore.errors import InvalidValueError
+from redstore.keys import Id, encode_id, show, user_of
 from redstore.sessions.history import Tail
-from redstore.sessions.messages import Message, now, random_id
+from redstore.sessions.messages import Message, now, pack_all, random_id
 
 
-class Stored(NamedTuple):
+@dataclass(slots=True)
+class Stored:
     """What Redis held when a session was loaded or saved, so that a save sends only the rest."""
 
     id: bytes
@@ -23,7 +25,6 @@ class Stored(NamedTuple):
 class Change(NamedTuple):
     """What a save writes, if the session is still at `revision` or `overwrite` is set."""
 
-    id: bytes
     revision: bytes
     overwrite: bool
     metadata: bytes  # Empty if it stays.
@@ -66,6 +67,37 @@ class Session:
         if self.user_id is None:
             self.user_id = user_of(self.id)
         self.id = id
+
+
+def plan_save(session: Session, overwrite: bool) -> tuple[Change, Stored]:
+    """What saving a session writes, and what is stored afterwards, but for the new revision."""
+    if not isinstance(session, Session) or not isinstance(session.metadata, dict):
+        raise InvalidValueError("Expected a redstore.Session whose metadata is a dict.")
+    id = encode_id(session.id)
+    known = session._stored if session._stored and session._stored.id == id else None
+    if overwrite and known and known.unloaded:
+        raise InvalidValueError(
+            f"Session {show(id)} was loaded without all its messages, which overwriting "
+            "would delete. Load it whole with `load_session` first."
+        )
+    if known is None or overwrite:
+        known = Stored(id, b"", b"", b"")
+    metadata = codec.dump_json(session.metadata, "The session's metadata")
+    packed = pack_all(session.messages)
+    kept = _common_prefix(packed, known.messages)
+    changed = b"" if metadata == known.metadata else metadata
+    change = Change(known.revision, overwrite, changed, known.unloaded + kept, packed[kept:])
+    return change, Stored(id, b"", metadata, b"".join(packed), known.unloaded)
+
+
+def _common_prefix(messages: list[bytes], stored: bytes) -> int:
+    """How many leading messages are stored already. No stored form is the start of another."""
+    offset = 0
+    for index, message in enumerate(messages):
+        if not stored.startswith(message, offset):
+            return index
+        offset += len(message)
+    return len(messages)
 
 
 def dump_user(user_id: Id | None) -> tuple[bytes, bytes]:

@@ -1,6 +1,5 @@
 """Saves, loads, lists and deletes sessions."""
 
-import asyncio
 from collections.abc import Awaitable, Iterable
 from datetime import datetime, timedelta
 from hashlib import sha1
@@ -8,13 +7,14 @@ from typing import Any
 
 from redstore import codec, limits
 from redstore.errors import InvalidValueError
-from redstore.keys import Id, Key, encode_id, show, user_of
+from redstore.keys import Id, Key, encode_id, user_of
+from redstore.paging import call_each
 from redstore.sessions import tokens
 from redstore.sessions.history import END, Start, Tail, read_history
-from redstore.sessions.listing import BATCH, SessionPage, clear_agent, list_positions, read_page
+from redstore.sessions.listing import SessionPage, clear_agent, list_positions, read_page
 from redstore.sessions.messages import Message, pack_all
 from redstore.sessions.section import StoredSummary
-from redstore.sessions.session import Change, Session, Stored, dump_user, load_session
+from redstore.sessions.session import Change, Session, dump_user, load_session, plan_save
 from redstore.sessions.tool_calls import last_messages
 from redstore.transport import Script, Transport
 from redstore.transport.scripts import Argument
@@ -63,29 +63,14 @@ class Sessions:
         Example:
             await store.sessions.save_session(Session(agent_id="support", user_id=7))
         """
-        if not isinstance(session, Session) or not isinstance(session.metadata, dict):
-            raise InvalidValueError("Expected a redstore.Session whose metadata is a dict.")
-        id = encode_id(session.id)
-        known = session._stored if session._stored and session._stored.id == id else None
-        if overwrite and known and known.unloaded:
-            raise InvalidValueError(
-                f"Session {show(id)} was loaded without all its messages, which overwriting "
-                "would delete. Load it whole with `load_session` first."
-            )
-        if known is None or overwrite:
-            known = Stored(id, b"", b"", b"")
-        metadata = codec.dump_json(session.metadata, "The session's metadata")
-        packed = pack_all(session.messages)
-        kept = _common_prefix(packed, known.messages)
-        changed, keep = b"" if metadata == known.metadata else metadata, known.unloaded + kept
-        change = Change(id, known.revision, bool(overwrite), changed, keep, packed[kept:])
-        revision, session.updated_at = await self._save(session, change)
-        session._stored = Stored(id, revision, metadata, b"".join(packed), known.unloaded)
+        change, after = plan_save(session, bool(overwrite))
+        after.revision, session.updated_at = await self._save(after.id, session, change)
+        session._stored = after
 
-    async def _save(self, session: Session, change: Change) -> tuple[bytes, datetime]:
+    async def _save(self, id: bytes, session: Session, change: Change) -> tuple[bytes, datetime]:
         reply = await self._write(
             _SAVE,
-            change.id,
+            id,
             change.revision,
             int(change.overwrite),
             self._ttl,
@@ -178,9 +163,13 @@ class Sessions:
             await store.sessions.append_messages("42:7", [Message("user", "Hi")], create_for="bot")
         """
         agent = b"" if create_for is None else encode_id(create_for, "create_for")
-        name = encode_id(id)
+        await self._append(id, pack_all(messages), agent, user_id)
+
+    def _append(
+        self, id: Key, packed: list[bytes], agent: bytes, user_id: Id | None
+    ) -> Awaitable[Any]:
         user = dump_user(user_of(id) if user_id is None else user_id)
-        await self._write(_APPEND, name, self._ttl, agent, *user, *pack_all(messages))
+        return self._write(_APPEND, encode_id(id), self._ttl, agent, *user, *packed)
 
     async def load_messages(
         self, id: Key, *, last: int | None = None, exact: bool = False
@@ -249,12 +238,8 @@ class Sessions:
         Returns:
             The sessions with their messages, the latest created first.
         """
-        ids = await self.list_session_ids(agent_id)
-        found: list[Session] = []
-        for start in range(0, len(ids), BATCH):
-            loaded = await asyncio.gather(*map(self.load_session, ids[start : start + BATCH]))
-            found += (each for each in loaded if each and each.agent_id == str(agent_id))
-        return found
+        loaded = await call_each(self.load_session, await self.list_session_ids(agent_id))
+        return [each for each in loaded if each and each.agent_id == str(agent_id)]
 
     async def page(
         self,
@@ -354,13 +339,3 @@ class Sessions:
 
 def _start(last: int | None) -> int:
     return 0 if last is None else -limits.count(last, "last", least=0) or END
-
-
-def _common_prefix(messages: list[bytes], stored: bytes) -> int:
-    """How many leading messages are stored already. No stored form is the start of another."""
-    offset = 0
-    for index, message in enumerate(messages):
-        if not stored.startswith(message, offset):
-            return index
-        offset += len(message)
-    return len(messages)

@@ -27,6 +27,8 @@ from redstore.adapters.langgraph.configs import AnyStore, as_key, core_of, threa
 from redstore.adapters.langgraph.private import RUNTIME, TranscriptRef, TranscriptWrite
 from redstore.background import run
 from redstore.checkpoints import Append, Blob, Loaded, LoadedList, NewCheckpoint, Write, stored
+from redstore.checkpoints.lists import KnownList
+from redstore.lru import Lru
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -82,7 +84,9 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
         self._checkpoints = core_of(store).checkpoints
         self._writer = self._checkpoints.writer
         self._keep_last = None if keep_last is None else limits.count(keep_last, "keep_last")
-        self._lists = values.KnownLists()
+        # The long lists of the checkpoints that were last loaded or stored, without their text. A
+        # list whose parent is no longer here is stored whole, which costs room and nothing else.
+        self._lists = Lru[Mapping[str, KnownList]](16 * limits.MIB)
 
     def get_next_version(self, current: str | int | None, channel: None) -> str:
         # The random part keeps apart the values that two forks give one channel at the same step.
@@ -105,7 +109,7 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
                 appends.append(self._append(value))
                 state[channel] = TranscriptRef(value.transcript_id, value.head)
         parent = get_checkpoint_id(config)
-        bases = self._lists.get((thread, ns, parent))
+        bases = self._lists.get((thread, ns, parent)) or {}
         metadata = get_checkpoint_metadata(config, metadata)
         run_id, running = metadata.get("run_id"), RUNTIME in config["configurable"]
         packed = NewCheckpoint(
@@ -134,9 +138,9 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
         if changed is None:
             raise private.TranscriptConflictError("Another run appended to this transcript first.")
         if bases or changed:
-            unchanged = {name: each for name, each in bases.items() if name not in new_versions}
-            self._lists.put((thread, ns, parent), {})
-            self._lists.put((thread, ns, checkpoint["id"]), unchanged | changed)
+            lists = {name: it for name, it in bases.items() if name not in new_versions} | changed
+            self._lists.put((thread, ns, parent), {}, 0)
+            self._lists.put((thread, ns, checkpoint["id"]), lists, values.weight(lists))
         return _config(thread, ns, checkpoint["id"])
 
     async def _undo_step(self, thread: Key, ns: str, parent: str, refused: NewCheckpoint) -> None:
@@ -196,7 +200,7 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
             if isinstance(value, LoadedList)
         }
         if lists:
-            self._lists.put((thread, ns, loaded.id), lists)
+            self._lists.put((thread, ns, loaded.id), lists, values.weight(lists))
         return found
 
     def _tuple(self, thread: Key, loaded: Loaded) -> CheckpointTuple:

@@ -6,7 +6,6 @@ memories cannot be merged. So each item carries its own row, and each prefix get
 
 import asyncio
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -17,12 +16,14 @@ from redstore import codec
 from redstore.checkpoints import Items
 from redstore.checkpoints.items import ItemRow, Namespace, listed_id
 from redstore.keys import show
+from redstore.lru import Lru
 from redstore.memory import CACHE_BYTES, Embedder, MemoryEntry
 from redstore.memory.search import ranking, rows
 from redstore.memory.search.encoder import Encoder
 from redstore.memory.search.index import Index
 from redstore.memory.search.query import Query
 from redstore.memory.storage import encoding as records
+from redstore.paging import batches
 
 _WHOLE = "$"
 _CHARACTERS = records.TEXT_BYTES // 4
@@ -87,8 +88,7 @@ class Searcher:
     def __init__(self, items: Items, embedder: Embedder | None) -> None:
         self._items = items
         self._encoder = Encoder(embedder)
-        self._lock = threading.Lock()
-        self._copies: OrderedDict[tuple[Namespace, int], _PrefixIndex] = OrderedDict()
+        self._copies = Lru[_PrefixIndex](CACHE_BYTES)
 
     def _model(self, dimensions: int) -> bytes:
         return b"%b %d" % (self._encoder.name, dimensions)
@@ -121,8 +121,7 @@ class Searcher:
         dimensions = 0 if query.vector is None else query.vector.shape[1]
         listed = set(await self._items.listed(prefix))
         name = prefix, dimensions
-        with self._lock:
-            copy = self._copies.get(name) or _PrefixIndex(dimensions)
+        copy = self._copies.get(name) or _PrefixIndex(dimensions)
         read: dict[bytes, bytes | None] = {}
         while True:
             try:
@@ -131,18 +130,16 @@ class Searcher:
                 else:
                     missing, best = await asyncio.to_thread(copy.rank, listed, read, query, limit)
             except ValueError:
-                with self._lock:
-                    self._copies.pop(name, None)
+                self._copies.put(name, copy, 0)
                 where = f"An item under {show('.'.join(prefix).encode())!r}".encode()
                 raise codec.corrupt(where, "has a damaged field `row`") from None
             if not missing:
-                self._keep(name, copy, changed=bool(read))
+                self._copies.put(name, copy, copy.nbytes)
                 return [(listed_id(entry), score) for entry, score in best]
-            entries = list(missing)
-            for start in range(0, len(entries), _READ_AT_ONCE):
-                read |= await self._read(entries[start : start + _READ_AT_ONCE], dimensions)
+            for some in batches(list(missing), _READ_AT_ONCE):
+                read |= await self._read(some, dimensions)
 
-    async def _read(self, entries: list[bytes], dimensions: int) -> dict[bytes, bytes | None]:
+    async def _read(self, entries: Sequence[bytes], dimensions: int) -> dict[bytes, bytes | None]:
         """Rows that another embedder made are made again here, and stay as they are in Redis."""
         stored = await self._items.rows([*map(listed_id, entries)])
         found = dict(zip(entries, stored, strict=True))
@@ -157,13 +154,3 @@ class Searcher:
         found |= dict.fromkeys(others)
         found.update(zip(documents, await self.rows([*documents.values()]), strict=True))
         return {entry: _NO_ARRIVAL + row.row if row else None for entry, row in found.items()}
-
-    def _keep(self, name: tuple[Namespace, int], copy: _PrefixIndex, *, changed: bool) -> None:
-        with self._lock:
-            if changed or name in self._copies:
-                self._copies[name] = copy
-                self._copies.move_to_end(name)
-            if changed:
-                total = sum(each.nbytes for each in self._copies.values())
-                while total > CACHE_BYTES and len(self._copies) > 1:
-                    total -= self._copies.popitem(last=False)[1].nbytes

@@ -1,6 +1,5 @@
 """LangGraph's store on `store.graph_items`."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import takewhile
@@ -29,6 +28,7 @@ from redstore.checkpoints.items import ItemUsers, Namespace, item_id, listed_id
 from redstore.errors import missing_extra
 from redstore.keys import Id
 from redstore.memory import DEFAULT, Default, Embedder, chosen_embedder
+from redstore.paging import batches, call_each
 
 if TYPE_CHECKING:
     from redstore.adapters.langgraph.search import Searcher
@@ -107,7 +107,7 @@ class RedstoreStore(BaseStore):
         for op in ops:
             validate_op_namespace(op)
         reads = [op for op in ops if not isinstance(op, PutOp)]
-        found = iter(await _each(self._read, reads))
+        found = iter(await call_each(self._read, reads))
         if len(reads) < len(ops):
             puts = {item_id(op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
             await self._write(puts)
@@ -140,9 +140,7 @@ class RedstoreStore(BaseStore):
                 scores = [(listed_id(e), None) for e in await self._items.listed(prefix, depth)]
             new = {id: score for id, score in scores if id not in seen}
             seen.update(new)
-            ids = list(new)
-            for start in range(0, len(ids), _AT_ONCE):
-                some = ids[start : start + _AT_ONCE]
+            for some in batches(list(new), _AT_ONCE):
                 for id, item in zip(some, await self._items.load(some), strict=True):
                     if item and filters.has_fields(item.value, op.filter or {}):
                         found.append(SearchItem(**item._asdict(), score=new[id]))
@@ -174,7 +172,7 @@ class RedstoreStore(BaseStore):
             else:
                 await self._items.delete(id)
 
-        await _each(write, list(puts))
+        await call_each(write, list(puts))
 
     def _users(self, op: PutOp) -> ItemUsers:
         user = configs.user_of(var_child_runnable_config.get() or {})
@@ -186,12 +184,3 @@ class RedstoreStore(BaseStore):
             return ItemUsers.of(owner, (), writers)
         named = owners.named((*op.namespace, op.key))
         return ItemUsers.of(None, named, owners.related(op.namespace, writer))
-
-
-async def _each(call: Callable[[Any], Any], arguments: list[Any]) -> list[Any]:
-    if len(arguments) == 1:
-        return [await call(arguments[0])]
-    results = []
-    for start in range(0, len(arguments), _AT_ONCE):
-        results += await asyncio.gather(*map(call, arguments[start : start + _AT_ONCE]))
-    return results

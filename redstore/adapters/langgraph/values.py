@@ -1,8 +1,6 @@
 """Serializes the values of channels, a long list in parts that its next version can share."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
@@ -11,14 +9,12 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from redstore.checkpoints import Blob, KnownList, LoadedList, NewList, Value
 from redstore.checkpoints.lists import DIGEST_BYTES
-from redstore.limits import MIB
 
 # A shorter list is stored whole, which costs about what the rest of its checkpoint does.
 _LONG_BYTES = 4096
 # A part takes about this much room for itself, so smaller elements are stored `_GROUP` to a part.
 _SMALL_BYTES = 64
 _GROUP = 32
-_CACHE_BYTES = 16 * MIB
 _ENTRY_BYTES = 1000
 
 
@@ -79,30 +75,6 @@ def known(serde: SerializerProtocol, value: LoadedList, elements: list[Any]) -> 
     return KnownList(value.stored, b"".join(digests))
 
 
-class KnownLists:
-    """The long lists of the checkpoints that were last loaded or stored. It holds no text.
-
-    A list whose parent is no longer here is stored whole, which costs room and nothing else.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._entries: OrderedDict[Hashable, Mapping[str, KnownList]] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, checkpoint: Hashable) -> Mapping[str, KnownList]:
-        """A checkpoint's long lists, by channel."""
-        return self._entries.get(checkpoint, {})
-
-    def put(self, checkpoint: Hashable, lists: Mapping[str, KnownList]) -> None:
-        """Remember a checkpoint's long lists, and forget the oldest ones that no longer fit."""
-        with self._lock:
-            self._bytes += _weight(lists) - _weight(self._entries.pop(checkpoint, {}))
-            if lists:
-                self._entries[checkpoint] = lists
-            while self._bytes > _CACHE_BYTES and len(self._entries) > 1:
-                self._bytes -= _weight(self._entries.popitem(last=False)[1])
-
-
-def _weight(lists: Mapping[str, KnownList]) -> int:
+def weight(lists: Mapping[str, KnownList]) -> int:
+    """About how many bytes it takes to remember a checkpoint's long lists."""
     return sum(_ENTRY_BYTES + len(each.digests) for each in lists.values())

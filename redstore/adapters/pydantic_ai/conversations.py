@@ -18,6 +18,7 @@ from redstore import ConflictError, Message, Session, Store
 from redstore.adapters.pydantic_ai import log
 from redstore.adapters.stores import async_store
 from redstore.keys import Id, encode_id, user_of
+from redstore.paging import batches
 from redstore.sessions.joining import TurnSessions, joined
 
 T = TypeVar("T")
@@ -91,8 +92,8 @@ class RedstoreConversationStore(ConversationStore):
     ) -> AsyncIterator[T]:
         """What `read` finds in each conversation of one scope, or of all."""
         ids = await self._sessions.list_session_ids(self._agent(scope), nested=scope is None)
-        for start in range(0, len(ids), _READS_AT_ONCE):
-            for found in await asyncio.gather(*map(read, ids[start : start + _READS_AT_ONCE])):
+        for some in batches(ids, _READS_AT_ONCE):
+            for found in await asyncio.gather(*map(read, some)):
                 if found:
                     yield found
 
