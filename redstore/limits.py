@@ -9,6 +9,8 @@ MIB = 1024 * 1024
 ID_BYTES = 512
 VALUE_BYTES = 16 * MIB
 WRITE_BYTES = 64 * MIB
+# Past this a script adds no more to its reply, which would hold up the server and a connection.
+REPLY_BYTES = 500_000
 NESTING = 64
 SLOT_FIELDS = 10_000
 MAILBOX_MESSAGES = 10_000

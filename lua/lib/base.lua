@@ -2,37 +2,32 @@
 -- KEYS[1] is the partition's gate, a key that never exists. So Redis refuses the whole script
 -- while the partition is being moved, which makes it safe to derive every other key from it.
 local prefix = KEYS[1]:sub(1, -5)
-local CHUNK = 1000 -- `unpack` fails at 8,000 values
-local now
+local micros, millis
 
--- Modules name their members up front, which saves growing the table on every call.
 -- ABSENT stands for "no value" in arguments; it is never valid text or JSON.
-local base = {
-  ABSENT = "\255", prefix = prefix, on_refusal = false,
-  key = false, micros = false, millis = false, refuse = false, read = false, chunked = false,
-  slice = false, lists = false, notify = false, damaged_key = false, digits = false,
-}
+local base = { ABSENT = "\255", prefix = prefix, on_refusal = false }
 
 function base.key(name, id)
   return prefix .. name .. ":" .. id
 end
 
 function base.micros()
-  if not now then
+  if not micros then
     local time = redis.call("TIME")
-    now = time[1] * 1000000 + time[2]
+    micros = time[1] * 1000000 + time[2]
   end
-  return now
+  return micros
 end
 
 function base.millis()
-  return math.floor(base.micros() / 1000)
+  millis = millis or math.floor(base.micros() / 1000)
+  return millis
 end
 
 -- A whole number as text, five times faster than Redis or "%.0f" make it. "%d" alone would overflow
 -- where a C long has 32 bits.
 function base.digits(number)
-  if number < 1e9 then return string.format("%.0f", number) end
+  if number < 1e9 then return string.format(number < 0 and "%.0f" or "%d", number) end
   local low = number % 1e9
   return string.format("%d%09d", (number - low) / 1e9, low)
 end
@@ -65,6 +60,7 @@ end
 
 -- Run a command over values[first..], however many they are. Returns the joined array replies.
 function base.chunked(command, key, values, first)
+  local CHUNK = 1000 -- `unpack` fails at 8,000 values
   first = first or 1
   if first > #values then return {} end
   if #values - first < CHUNK then return base.read(command, key, unpack(values, first)) end
@@ -80,7 +76,7 @@ end
 
 -- ARGV[first..last] as a list.
 function base.slice(first, last)
-  if last - first < CHUNK then return { unpack(ARGV, first, last) } end
+  if last - first < 1000 then return { unpack(ARGV, first, last) } end
   local list = {}
   for i = first, last do list[i - first + 1] = ARGV[i] end
   return list

@@ -6,7 +6,7 @@ local base = require("lib/base")
 local writer, number, floor, ttl = table.remove(ARGV):match("^(%S+) (%d+) (%d+) (%d*)$")
 
 -- `token` is unique to this call, and the same each time that the call is sent.
-local receipt = { token = writer .. "." .. number, replayed = false, once = false }
+local receipt = { token = writer .. "." .. number, replayed = false }
 
 -- Call `write` unless this call ran before. Returns its result as text, "" for none.
 function receipt.once(write)
@@ -28,7 +28,7 @@ function receipt.once(write)
   base.on_refusal = function(word) redis.call("HSET", key, number, "-" .. word) end
   local result = write() or ""
   base.on_refusal = false
-  if type(result) == "number" then result = string.format("%.0f", result) end
+  if type(result) == "number" then result = base.digits(result) end
   local settled = floor == found[1] and 0 or floor - known
   if settled <= 0 then
     redis.call("HSET", key, number, "+" .. result)

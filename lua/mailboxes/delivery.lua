@@ -3,7 +3,7 @@
 local base = require("lib/base")
 local mailbox = require("mailboxes/mailbox")
 -- A commit sets `sender` to itself.
-local delivery = { sender = false, refuse_full = false, check = false, deliver = false }
+local delivery = { sender = false }
 
 local function is_timer(name)
   return name:byte() == 116 -- "t"
@@ -18,6 +18,15 @@ function delivery.refuse_full(box, needed)
   base.refuse("FULL", box)
 end
 
+-- Whether the mailbox that an item's last commit found full still is. All its senders wake at
+-- once, so they wait for some room to spare.
+function delivery.still_full(note)
+  local needed, box = note:match("^(%d+) (.*)$")
+  local waiting = math.max(
+    redis.call("ZCARD", base.key("mail", box)), redis.call("LLEN", base.key("outbox", box)))
+  return waiting > 0 and waiting + needed > limits.MAILBOX_MESSAGES - limits.MAILBOX_SPARE
+end
+
 -- Check one delivery, args[i..], and add it to its mailbox's plan unless it is a duplicate.
 -- Returns whether the mailbox would be past its limit.
 local function check(target, args, i, options, relayed)
@@ -27,7 +36,7 @@ local function check(target, args, i, options, relayed)
     and redis.call("HEXISTS", base.key("mailbox", box), name) == 1
   if once then
     local forgotten = tonumber(base.read("ZSCORE", base.key("seen", box), name:sub(9))) or 0
-    if present and options.stream then target.joined = { name, options.stream } end
+    if present and options.stream then target.joined = { name, { stream = options.stream } } end
     if present or target[name] or forgotten > base.millis() then return false end
     target[name] = true
   end
@@ -172,11 +181,7 @@ end
 function delivery.deliver(plan)
   for _, target in ipairs(plan) do
     if #target > 0 then deliver(target, plan.args) end
-    if target.joined then
-      local notes = mailbox.notes(target.box, target.joined[1])
-      notes.stream = target.joined[2]
-      mailbox.set_notes(target.box, target.joined[1], notes)
-    end
+    if target.joined then mailbox.note(target.box, unpack(target.joined)) end
   end
 end
 

@@ -5,10 +5,7 @@ local base = require("lib/base")
 local now, held_back, moment, score
 -- A script that is `watching` a kind calls `flush` before it reads that set, and itself notifies
 -- its workers and keeps `kinds`, once at its end if the set has `changed`.
-local due = {
-  NEVER = 2 ^ 53, watching = false, changed = false,
-  now = false, first = false, notify = false, flush = false, set = false, remove = false,
-}
+local due = { NEVER = 2 ^ 53, watching = false, changed = false }
 
 -- The time as text.
 function due.now()
@@ -16,8 +13,10 @@ function due.now()
   return now
 end
 
+-- The next moment with work, or nil.
 function due.first(kind)
-  return redis.call("ZRANGE", base.key("due", kind), "0", "0", "WITHSCORES")[2]
+  if held_back then due.flush() end
+  return tonumber(redis.call("ZRANGE", base.key("due", kind), "0", "0", "WITHSCORES")[2] or "")
 end
 
 function due.notify(kind)
@@ -36,7 +35,7 @@ function due.set(kind, member, at)
     held_back[#held_back + 1], held_back[#held_back + 2] = score, member
     return
   end
-  local first = tonumber(due.first(kind))
+  local first = due.first(kind)
   redis.call("ZADD", base.key("due", kind), score, member)
   if not first then redis.call("SADD", base.prefix .. "kinds", kind) end
   -- Workers already mean to look at the moment of the first member.

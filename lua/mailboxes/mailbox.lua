@@ -12,25 +12,21 @@
 --   last  user      the latest moment given out, and the owner
 local base = require("lib/base")
 local due = require("mailboxes/due")
-local FIRST_LEAD_MICROS = 86400 * 1000000
-local mailbox = {
-  head = false, enqueue = false, schedule = false, notes = false, set_notes = false,
-  in_hand = false, drop = false, finish = false, restart = false, mark_streamed = false,
-  end_backoff = false, withdraw = false,
-}
+local mailbox = {}
 
 -- The name of the first item, the moment from which it may run, and its fields: retry, last, and
--- if `whole` also user, envelope, tries and notes. Nil if there is no item.
-function mailbox.head(box, whole)
+-- if `whole` also user, envelope, tries and notes. Nil if there is no item. A `hasty` caller is
+-- not told of the backoff of an item that is due.
+function mailbox.head(box, whole, hasty)
   local head = base.read("ZRANGE", base.key("mail", box), "0", "0", "WITHSCORES")
   local name, now = head[1], base.micros()
   if not name then return nil end
-  local key = base.key("mailbox", box)
+  local key, at = base.key("mailbox", box), tonumber(head[2])
+  if hasty and at <= now then return name, now end
   local fields = whole
     and base.read("HMGET", key, "retry:" .. name, "last", "user", name, "tries:" .. name,
       "notes:" .. name)
     or base.read("HMGET", key, "retry:" .. name, "last")
-  local at = tonumber(head[2])
   -- After the clock has stepped back, moments that were given out lie in the future.
   if at < 0 or (at > now and at <= (tonumber(fields[2]) or 0)) then at = now end
   return name, fields[1] and math.max(at, tonumber(fields[1]) or 0) or at, fields
@@ -45,7 +41,7 @@ function mailbox.enqueue(kind, id, at, first)
     due.set(kind, member, lease[2] * 1000)
     return lease[4] == lease[3]
   end
-  if first then return due.set(kind, member, now - FIRST_LEAD_MICROS) end
+  if first then return due.set(kind, member, now - 86400 * 1000000) end -- A day ahead of all.
   local queued = at <= now and tonumber(redis.call("ZSCORE", base.key("due", kind), member))
   if not queued or queued > now then due.set(kind, member, math.max(at, now)) end
 end
@@ -55,10 +51,7 @@ end
 -- "+" after a commit, when no backoff is likely. The claim would find one anyway.
 function mailbox.schedule(kind, id, served)
   local box = kind .. ":" .. id
-  if served == "+" and base.read("ZCOUNT", base.key("mail", box), "-inf", due.now()) > 0 then
-    return due.set(kind, "mail:" .. id, base.micros())
-  end
-  local name, at = mailbox.head(box)
+  local name, at = mailbox.head(box, false, served == "+")
   if name and served then return due.set(kind, "mail:" .. id, math.max(at, base.micros())) end
   if name then return mailbox.enqueue(kind, id, at) end
   local key = base.key("mailbox", box)
@@ -80,10 +73,18 @@ function mailbox.notes(box, name)
   return cjson.decode(redis.call("HGET", base.key("mailbox", box), "notes:" .. name) or "{}")
 end
 
-function mailbox.set_notes(box, name, notes)
-  local key, field = base.key("mailbox", box), "notes:" .. name
+-- Change an item's notes. One that is set to false is removed.
+function mailbox.note(box, name, changes)
+  local key, field, notes = base.key("mailbox", box), "notes:" .. name, mailbox.notes(box, name)
+  for note, value in pairs(changes) do notes[note] = value or nil end
   if not next(notes) then return redis.call("HDEL", key, field) end
   redis.call("HSET", key, field, cjson.encode(notes))
+end
+
+-- Note the items that a lease holds beside its `item`, which is the first of `names`.
+function mailbox.put_in_hand(id, token, names)
+  local more = token .. base.ABSENT .. table.concat(names, base.ABSENT, 2)
+  redis.call("HSET", base.key("lease", id), "more", more)
 end
 
 -- The names of the items that a lease holds: all of them, or the first `most`.
@@ -147,10 +148,12 @@ function mailbox.withdraw(kind, id, names, reason)
   end
 end
 
--- If an item has emitted events in an attempt that is over, take them back. Changes `notes`.
-function mailbox.restart(kind, id, user, notes)
-  if notes.emitted then require("events/stream").restart(id, user, notes.stream, kind) end
-  notes.emitted = nil
+-- If an item has emitted events in an attempt that is over, take them back.
+function mailbox.restart(kind, id, user, name)
+  local notes = mailbox.notes(kind .. ":" .. id, name)
+  if not notes.emitted then return end
+  require("events/stream").restart(id, user, notes.stream, kind)
+  mailbox.note(kind .. ":" .. id, name, { emitted = false })
 end
 
 -- Note that the items in hand have emitted events. `joined` is their message ids.
@@ -158,10 +161,8 @@ function mailbox.mark_streamed(id, joined)
   local held = require("turns/lease").read(id)
   local message_id = joined:gmatch("[^" .. base.ABSENT .. "]+")
   for _, name in ipairs(mailbox.in_hand(id, held)) do
-    local box = held.kind .. ":" .. id
-    local notes = mailbox.notes(box, name)
-    notes.stream, notes.emitted = message_id(), true
-    if notes.stream then mailbox.set_notes(box, name, notes) end
+    local box, stream = held.kind .. ":" .. id, message_id()
+    if stream then mailbox.note(box, name, { stream = stream, emitted = true }) end
   end
 end
 

@@ -26,10 +26,8 @@ return require("lib/receipt").once(function()
   })
   delivery.deliver((delivery.check({ kind, id, options, name, envelope }, 1, 5)))
   if steps or timer then
-    local notes = mailbox.notes(box, name)
-    notes.steps, notes.size, notes.alone = tonumber(steps), 1, timer and true or nil
-    mailbox.set_notes(box, name, notes)
-    for n = 1, notes.steps or 0 do
+    mailbox.note(box, name, { steps = tonumber(steps), size = 1, alone = timer and true })
+    for n = 1, tonumber(steps) or 0 do
       local field, result = "step" .. n .. ":" .. name, redis.call("HGET", key, "step" .. n)
       if result then redis.call("HSET", base.key("mailbox", box), field, result) end
     end

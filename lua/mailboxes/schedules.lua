@@ -7,11 +7,15 @@ local due = require("mailboxes/due")
 local index = require("lib/index")
 local schedules = {}
 
+function schedules.count(box)
+  local key = base.key("schedule", box)
+  return base.read("HLEN", key) - redis.call("HEXISTS", key, "user")
+end
+
 -- `added` counts the new ones of this call so far. Returns that, with this one.
 function schedules.check(box, name, added)
-  local key = base.key("schedule", box)
-  local stored = base.read("HLEN", key) - redis.call("HEXISTS", key, "user")
-  added = added + 1 - redis.call("HEXISTS", key, name)
+  local stored = schedules.count(box)
+  added = added + 1 - redis.call("HEXISTS", base.key("schedule", box), name)
   if stored + added > limits.MAILBOX_SCHEDULES then
     base.refuse("CONFIGURATION", "it is at the limit of schedules in a mailbox. Cancel some.")
   end
@@ -60,7 +64,7 @@ function schedules.set(kind, id, name, envelope, user)
     due.set(kind, "schedule:" .. id, base.micros())
   elseif old then
     redis.call("HDEL", key, name)
-    if redis.call("HLEN", key) == redis.call("HEXISTS", key, "user") then schedules.delete(box) end
+    if schedules.count(box) == 0 then schedules.delete(box) end
   end
   local owner = old and owner_of(old)
   if owner and not schedules.owners(box)[owner] then index.disown(owner, "schedule", box) end

@@ -1,7 +1,7 @@
 -- The section of a commit (see turns/sections) for its sends and timers.
 -- Arguments: how many of them are deliveries for this partition, those, and then outbox entries.
 local delivery = require("mailboxes/delivery")
-local section = { check = false, apply = false }
+local section = {}
 
 function section.check(commit, args)
   local entries = args[1] + 2

@@ -5,6 +5,7 @@
 -- Returns "<the next cursor> <how many items it counted>".
 local base = require("lib/base")
 local mailbox = require("mailboxes/mailbox")
+local schedules = require("mailboxes/schedules")
 local kind, action, timers = ARGV[1], ARGV[2]:match("^(%a+)(.*)$")
 local purge, count, PURGED = action == "purge", 0, "-it was purged"
 local visit = {}
@@ -29,10 +30,9 @@ function visit.outbox(id)
 end
 
 function visit.schedule(id)
-  local key = base.key("schedule", kind .. ":" .. id)
   if timers == "" then return end
-  count = count + base.read("HLEN", key) - redis.call("HEXISTS", key, "user")
-  if purge then require("mailboxes/schedules").delete(kind .. ":" .. id) end
+  count = count + schedules.count(kind .. ":" .. id)
+  if purge then schedules.delete(kind .. ":" .. id) end
 end
 
 return require("lib/receipt").once(function()

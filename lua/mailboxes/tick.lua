@@ -10,7 +10,7 @@ local box = kind .. ":" .. id
 local key = base.key("schedule", box)
 
 return require("lib/receipt").once(function()
-  local count = redis.call("HLEN", key) - redis.call("HEXISTS", key, "user")
+  local count = require("mailboxes/schedules").count(box)
   if count == 0 then return due.remove(kind, "schedule:" .. id) end
   local changed, ticks, moved = count ~= (#ARGV - 4) / 4, {}, {}
   for i = 5, #ARGV, 4 do

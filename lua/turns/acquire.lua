@@ -1,22 +1,21 @@
 #!lua
--- Take an actor's lease, or a place in its wait queue. Asking again with the same ticket is
+-- Take a conversation's lease, or a place in its wait queue. Asking again with the same ticket is
 -- harmless.
 -- ARGV: id, ticket, lease milliseconds, holder, user, "slot" or "state", the waiter's timeout in
--- milliseconds, the token that the caller's own process is renewing on this actor or "".
+-- milliseconds, the token that the caller's own process is renewing on it or "".
 -- If others of the ticket's group (see turns/wait_queue) wait too: "1", then those not yet in the
 -- queue.
 -- Returns the slot's hash if granted; for "state", only { its state or ABSENT } unless the hash is
 -- small. Else the text
 -- "<1 if the ticket was new> <milliseconds left> <milliseconds held> <holder>".
 local base = require("lib/base")
-local lease = require("turns/lease")
 local id, ticket, millis, holder, user = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
 local load, timeout, renewing, group_stays = ARGV[6], ARGV[7], ARGV[8], ARGV[9] == "1"
 local key = base.key("lease", id)
 local held
 
 if group_stays or redis.call("EXISTS", key, base.key("line", id)) > 0 then
-  held = lease.read(id)
+  held = require("turns/lease").read(id)
   if not held or held.token ~= ticket then
     local queue, now = require("turns/wait_queue"), base.millis()
     local new = queue.join(id, ticket, timeout, 10)
@@ -30,7 +29,7 @@ if group_stays or redis.call("EXISTS", key, base.key("line", id)) > 0 then
     queue.leave(id, ticket, group_stays)
   end
 end
-local slot = lease.grant(id, ticket, millis, holder, user, held)
+local slot = require("turns/holding").grant(id, ticket, millis, holder, user, held)
 if load == "slot" then return slot end
 local SMALL_BYTES, FIELD_BYTES = 1024, 48 -- A field costs about as much as so many bytes.
 local state, bytes = base.ABSENT, #slot / 2 * FIELD_BYTES

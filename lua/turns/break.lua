@@ -8,6 +8,6 @@ return require("lib/receipt").once(function()
   local held = lease.read(id)
   if not held then return 0 end
   lease.void(id, "broken")
-  lease.release(id, held)
+  require("turns/holding").release(id, held)
   return 1
 end)

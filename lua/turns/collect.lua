@@ -11,8 +11,7 @@ if not held.item then return {} end
 local names, taken = mailbox.in_hand(id, held, tonumber(ARGV[3])), {}
 for i = 5, #ARGV do names[#names + 1] = ARGV[i] end
 for _, name in ipairs(names) do taken[name] = true end
-local more = token .. base.ABSENT .. table.concat(names, base.ABSENT, 2)
-redis.call("HSET", base.key("lease", id), "more", more)
+mailbox.put_in_hand(id, token, names)
 
 local box, following = held.kind .. ":" .. id, {}
 local key = base.key("mailbox", box)

@@ -13,7 +13,7 @@ for i = 3, #ARGV do
   mine = mine or (held and held.token == ARGV[i])
 end
 if mine then
-  lease.release(id, held)
+  require("turns/holding").release(id, held)
 elseif queue and not held then
   queue.wake(id)
 end

@@ -5,5 +5,5 @@ local lease = require("turns/lease")
 local held = lease.read(ARGV[1])
 
 if not held or held.token ~= ARGV[2] then return "lost" end
-lease.renew(ARGV[1], held, tonumber(ARGV[3]))
+require("turns/holding").renew(ARGV[1], held, tonumber(ARGV[3]))
 return held.void or ""

@@ -3,17 +3,21 @@
 --   apply(commit, plan)   writes the plan
 -- `commit` has the conversation's `id` and `user`, its lease as `held`, a `token` that is unique to
 -- the call, and the `reply`. A section sets `lease_changed` if it may have written to the lease.
--- The loader bundles the modules that a file names, so each is named here:
---   require("slots/section") require("sessions/section") require("mailboxes/section")
---   require("workers/ack")
 local base = require("lib/base")
 local lease = require("turns/lease")
-local sections = { check = false, apply = false }
+local sections = {}
+
+local function section_named(name)
+  if name == "slots/section" then return require("slots/section") end
+  if name == "workers/ack" then return require("workers/ack") end
+  if name == "sessions/section" then return require("sessions/section") end
+  if name == "mailboxes/section" then return require("mailboxes/section") end
+end
 
 -- Each section with its plan, and then the rest.
 local function check(commit, at, last)
   if at >= last then return false end
-  local section, ends = require(ARGV[at]), at + 1 + ARGV[at + 1]
+  local section, ends = section_named(ARGV[at]), at + 1 + ARGV[at + 1]
   return { section, section.check(commit, base.slice(at + 2, ends)), check(commit, ends + 1, last) }
 end
 
@@ -37,7 +41,8 @@ function sections.apply(commit, hand_on)
     rest = rest[3]
   end
   if not (commit.keep or (hand_on and hand_on(commit))) then
-    lease.release(commit.id, commit.lease_changed and lease.read(commit.id) or commit.held, "+")
+    local held = commit.lease_changed and lease.read(commit.id) or commit.held
+    require("turns/holding").release(commit.id, held, "+")
   end
   return commit.reply
 end

@@ -8,7 +8,6 @@ local held = require("turns/lease").fence(id, ARGV[2])
 
 if not held.item then return end -- Its timer was set again, so there will be no retry.
 local box = held.kind .. ":" .. id
-local notes = mailbox.notes(box, held.item)
-notes.steps, notes.size = math.max(notes.steps or 0, number), tonumber(ARGV[5])
-mailbox.set_notes(box, held.item, notes)
+local steps = math.max(mailbox.notes(box, held.item).steps or 0, number)
+mailbox.note(box, held.item, { steps = steps, size = tonumber(ARGV[5]) })
 redis.call("HSET", base.key("mailbox", box), "step" .. ARGV[3] .. ":" .. held.item, ARGV[4])

@@ -1,7 +1,7 @@
 -- The section of a commit (see turns/sections) that acknowledges the messages in hand.
 -- Arguments: how many of them the handler was given, and what it returned.
 local mailbox = require("mailboxes/mailbox")
-local ack = { check = false, apply = false }
+local ack = {}
 
 function ack.check(_, args)
   return args

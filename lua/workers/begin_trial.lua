@@ -5,8 +5,6 @@ local mailbox = require("mailboxes/mailbox")
 local id = ARGV[1]
 local held = require("turns/lease").fence(id, ARGV[2])
 
-if not held.item then return end
-local box = held.kind .. ":" .. id
-local notes = mailbox.notes(box, held.item)
-notes.trials = tonumber(ARGV[3])
-mailbox.set_notes(box, held.item, notes)
+if held.item then
+  mailbox.note(held.kind .. ":" .. id, held.item, { trials = tonumber(ARGV[3]) })
+end

@@ -1,62 +1,76 @@
 #!lua
 -- A worker's round trip: store the commits of handlers that have ended, and claim more work.
--- ARGV: kind, lease milliseconds, holder, the batch as JSON or "" (see workers/taking), how many to
--- claim, how many of those may skip an overdue queue, "1" to look for a step of the clock, then
+-- ARGV: kind, lease milliseconds, holder, the batch as JSON or "" (see workers/batching), how many
+-- to claim, how many of those may skip an overdue queue, "1" to look for a step of the clock, then
 -- for each commit the number of its arguments, and those (see turns/sections).
--- Returns the time, the next moment with work ("" for none), a "1" for each commit that was stored
--- and a "0" for each that would be refused, the token of the new leases, their jobs, the members
--- that need something else, until when a batch is gathering, and 1 if the clock hid any work.
+-- Returns the time, the next moment with work (0 for none), a "1" for each commit that was stored
+-- and a "0" for each that would be refused, the token of the new leases, until when a batch is
+-- gathering, 1 if the clock hid any work, then jobs and the members that need something else.
 local base = require("lib/base")
 local due = require("mailboxes/due")
 local receipt = require("lib/receipt")
-local kind, most = ARGV[1], tonumber(ARGV[5])
+local kind, most, now = ARGV[1], tonumber(ARGV[5]), base.micros()
+local reply = { now, 0, "", receipt.token, 0, 0, nil }
 local worker = {
   kind = kind, millis = tonumber(ARGV[2]), holder = ARGV[3], token = receipt.token,
-  batch = ARGV[4] ~= "" and cjson.decode(ARGV[4]) or nil,
+  batch = ARGV[4] ~= "" and cjson.decode(ARGV[4]),
+  reply = reply, jobs = 0, bytes = 0, receipt = "", gathering = 0,
 }
-local reply = { jobs = {}, others = {}, gathering = 0, receipt = {}, bytes = 0 }
-local before, hidden, paused = due.first(kind), false, false
-local first = before
+local before = due.first(kind)
+local first, paused = before, false
 
 -- The next moment with work, as of all that this script has done so far.
 local function next_moment()
-  due.flush()
   if due.changed then first, due.changed = due.first(kind), false end
-  return tonumber(first) or math.huge
+  return first or math.huge
 end
 
+-- While no other conversation is due, one that has just committed goes straight on to its next
+-- item, which takes a third less work than a release and a claim. Returns whether it did.
 local function hand_on(commit)
-  local alone = #reply.jobs < most and not due.changed and next_moment() > base.micros()
-  return alone and require("workers/claiming").hand_on(worker, commit, reply)
+  local id, held = commit.id, commit.held
+  if worker.jobs >= most or due.changed or next_moment() <= now or worker.bytes > limits.REPLY_BYTES
+    or commit.lease_changed or held.user or held.void
+    or held.ends < now / 1000 + worker.millis * 0.9 then
+    return false
+  end
+  local taking = require("workers/taking")
+  local sound, taken = pcall(taking.next, worker, id)
+  if not (sound and taken) or redis.call("EXISTS", base.key("line", id), base.key("paused", id),
+    base.key("halted", kind)) > 0 then
+    return false
+  end
+  taking.take(worker, id, taken, held, true)
+  return true
 end
 
-local stored, claimed = receipt.once(function()
-  local outcomes, at = "", 8
+local result = receipt.once(function()
+  local at = 8
   base.on_refusal = false -- Each commit stands or falls alone.
   due.watching = kind
   while at <= #ARGV do
     local sections, last = require("turns/sections"), at + ARGV[at]
-    local sound, commit = pcall(sections.check, at + 1, last, receipt.token)
+    local sound, commit = pcall(sections.check, at + 1, last, worker.token)
     if sound then sections.apply(commit, hand_on) end
-    outcomes, at = outcomes .. (sound and "1" or "0"), last + 1
+    reply[3], at = reply[3] .. (sound and "1" or "0"), last + 1
   end
-  most = next_moment() > base.micros() and ARGV[7] ~= "1" and 0 or most - #reply.jobs
+  most = next_moment() > now and ARGV[7] ~= "1" and 0 or most - worker.jobs
   paused = most > 0 and require("mailboxes/paused").kind(kind)
   if most > 0 and not paused then
-    local claiming = require("workers/claiming")
-    hidden = ARGV[7] == "1" and claiming.recheck(kind)
-    claiming.claim(worker, most, math.min(tonumber(ARGV[6]), most), reply)
+    if ARGV[7] == "1" and require("workers/recovery").recheck(kind) then reply[6] = 1 end
+    require("workers/claiming").claim(worker, most, math.min(tonumber(ARGV[6]), most))
   end
-  return outcomes .. " " .. table.concat(reply.receipt, base.ABSENT)
-end):match("^(%d*) (.*)$")
+  return reply[3] .. " " .. worker.receipt
+end)
 
-if receipt.replayed then require("workers/claiming").replay(worker, claimed, reply) end
-due.changed = due.changed or receipt.replayed
-if next_moment() < (tonumber(before) or math.huge) then due.notify(kind) end
+if receipt.replayed then
+  local stored, claimed = result:match("^(%d*) (.*)$")
+  require("workers/recovery").replay(worker, claimed)
+  reply[3], due.changed = stored, true
+end
+if next_moment() < (before or math.huge) then due.notify(kind) end
 if (not first) ~= (not before) then
   redis.call(first and "SADD" or "SREM", base.prefix .. "kinds", kind)
 end
-return {
-  base.micros(), not paused and first or "", stored, receipt.token, reply.jobs, reply.others,
-  reply.gathering, hidden and 1 or 0,
-}
+reply[2], reply[5] = not paused and first or 0, worker.gathering
+return reply

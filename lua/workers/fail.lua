@@ -24,24 +24,22 @@ end
 if verdict.dead then
   require("mailboxes/dead").add(verdict.dead, held.kind, id, names, verdict.tries, failure, ARGV[5])
 else
-  local user = redis.call("HGET", key, "user")
-  for i, name in ipairs(names) do
-    local notes = mailbox.notes(box, name)
-    if held.void ~= "erased" then mailbox.restart(held.kind, id, user, notes) end
+  local user, first = redis.call("HGET", key, "user"), names[1]
+  verdict.notes.full = full
+  if held.void == "restarted" then verdict.notes.size = false end
+  for _, name in ipairs(names) do
+    if held.void ~= "erased" then mailbox.restart(held.kind, id, user, name) end
     if name == held.item or verdict.split then
-      for note, value in pairs(verdict.notes) do notes[note] = value or nil end
-      notes.full = full or nil
-      if held.void == "restarted" then notes.size = nil end
+      mailbox.note(box, name, verdict.notes)
       redis.call("HSET", key, "tries:" .. name, verdict.tries)
     end
-    mailbox.set_notes(box, name, notes)
-    if i == 1 and verdict.delay > 0 then
-      redis.call("HSET", key, "retry:" .. name, base.micros() + verdict.delay)
-    end
-    if i == 1 and failure ~= "" and not excused then
-      redis.call("HSET", key, "error:" .. name, failure)
-    end
+  end
+  if first and verdict.delay > 0 then
+    redis.call("HSET", key, "retry:" .. first, base.micros() + verdict.delay)
+  end
+  if first and failure ~= "" and not excused then
+    redis.call("HSET", key, "error:" .. first, failure)
   end
 end
-lease.release(id, held)
+require("turns/holding").release(id, held)
 return excused and "excused" or ""

@@ -137,7 +137,7 @@ class BulkSend:
             part, arguments = following
 
     def _start(self, partition: int, arguments: list[bytes]) -> asyncio.Future[bytes]:
-        return self._transport.run_apart(partition, SEND, arguments[1], *arguments)
+        return self._transport.run_in(partition, SEND, arguments[1], *arguments, apart=True)
 
     async def _count(self, sent: asyncio.Future[bytes]) -> bool:
         """False if a mailbox was full, and nothing was queued."""

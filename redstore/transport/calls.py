@@ -1,7 +1,7 @@
 """One call on its way to Redis, and the numbering that makes it safe to send again."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from math import inf
 from typing import Any, Protocol
 
@@ -19,6 +19,7 @@ class Call:
     # Few calls change these, and setting them on each would cost more than the rest of it.
     script: Build | None = None
     writer: "ReceiptWriter | None" = None
+    then: Callable[[asyncio.Future[Any]], None] | None = None
     body = b""  # The payload of a write before it was stamped.
     number = stalls = 0
     writes = apart = urgent = renews_receipts = False

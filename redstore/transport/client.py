@@ -156,6 +156,10 @@ class Client:
             elapsed = self.loop.time() - call.started
             failure = type(error).__name__ if error else None
             telemetry.observer.call(self.settings.layout.namespace, call.name, elapsed, failure)
+        if call.then and error:
+            self.loop.call_soon(call.then, call.future)  # The caller may not have it yet.
+        elif call.then:
+            call.then(call.future)
 
     def refused(self, call: Call, error: Exception) -> None:
         """Act on an error reply."""

@@ -196,7 +196,7 @@ class Connection:
         self._queue.scheduled, self._silent = False, 0
         self._pooled = pooled = await self._server.pool.get_connection()  # type: ignore[no-untyped-call]
         self._protocol = await self._server.prepare(pooled)
-        self._protocol.listen(self._on_answered, self._on_broken)
+        self._protocol.listen(self._on_broken, self._on_answered)
         self._resumed = self._loop.create_future()
         self.write()
         return await self._resumed
@@ -247,7 +247,7 @@ class Connection:
             self.resume_task(reconnect=True)
         elif calls := queue.take():
             self.pipeline, self._silent = Pipeline(self._client, calls), 0
-            protocol.exchange(self.pipeline)
+            protocol.exchange(self.pipeline.data, self.pipeline)
         else:
             self._silent = -inf
             queue.idle.append(self)
@@ -262,7 +262,10 @@ class Connection:
             self._server.reconnect()
         elif pipeline.suspect and self._protocol:
             self._protocol.discard()
-        self.wake()
+        if pipeline.apart and not self._queue.calls:
+            self.write()  # It goes idle, ready for a call that is to leave at once.
+        else:
+            self.wake()
 
     def _on_broken(self, error: Exception) -> None:
         if not self._resumed.done():

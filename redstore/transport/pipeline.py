@@ -16,6 +16,7 @@ _SOCKET_BUFFER_BYTES = 8_000_000  # We cannot see these leave the kernel.
 class Pipeline:
     """With `replicas`, a WAIT follows the calls, and the replies to writes are held for it."""
 
+    endless = False
     # Whether the primary may have been replaced, which only connecting anew can show.
     replaced = False
     # Whether a reply came from a proxy, which may have lost this connection's server.
@@ -27,7 +28,10 @@ class Pipeline:
         self._answered = 0
         self._unconfirmed: list[tuple[Call, Any]] = []
         self.unloaded: list[Call] = []
-        self.data = b"".join([call.payload for call in calls])
+        self.apart = calls[0].apart
+        self.data = (
+            b"".join([call.payload for call in calls]) if len(calls) > 1 else calls[0].payload
+        )
         replicas = client.settings.replicas
         self.confirm = replicas and any(call.writes for call in calls)
         if self.confirm:

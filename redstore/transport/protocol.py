@@ -3,26 +3,36 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import hiredis
 from redis.asyncio.connection import AbstractConnection, BaseParser  # type: ignore[attr-defined]
 from redis.exceptions import ConnectionError, InvalidResponse, ResponseError
 
 from redstore.transport.calls import Dispatcher
-from redstore.transport.pipeline import Pipeline
 
 _INCOMPLETE = object()
+
+
+class Receiver(Protocol):
+    """Takes a pipeline's replies, or a subscription's, which are `endless`."""
+
+    endless: bool
+
+    def take(self, reply: Any) -> bool:
+        """Act on the next reply, which may be an error. Returns whether it was the last."""
 
 
 class PipelineProtocol(ABC):
     """Exchanges one pipeline at a time."""
 
-    _pipeline: Pipeline | None = None
+    _pipeline: Receiver | None = None
     _usable = False
 
     def listen(
-        self, on_answered: Callable[[Pipeline], None], on_broken: Callable[[Exception], None]
+        self,
+        on_broken: Callable[[Exception], None],
+        on_answered: Callable[[Any], None] = lambda _: None,
     ) -> None:
         """Report the end of each pipeline, on a connection that has just been checked."""
         self._on_answered, self._on_broken = on_answered, on_broken
@@ -37,7 +47,7 @@ class PipelineProtocol(ABC):
         return False
 
     @abstractmethod
-    def exchange(self, pipeline: Pipeline) -> None:
+    def exchange(self, data: bytes, pipeline: Receiver) -> None:
         """Write a pipeline, and pass its replies to it."""
 
     def discard(self) -> None:
@@ -88,17 +98,17 @@ class SocketProtocol(PipelineProtocol, asyncio.Protocol):
     def retire(self) -> None:
         """Close the socket, once the pipeline that is on its way has been answered."""
         self._retired = True
-        if not self._pipeline:
-            self.discard()
+        if not self._pipeline or self._pipeline.endless:
+            self._fail(ConnectionError("the connection was replaced"))
 
     def discard(self) -> None:
         super().discard()
         if not self._transport.is_closing():
             self._transport.abort()  # `close` would wait for a peer that may be gone.
 
-    def exchange(self, pipeline: Pipeline) -> None:
+    def exchange(self, data: bytes, pipeline: Receiver) -> None:
         self._pipeline = pipeline
-        self._transport.write(pipeline.data)
+        self._transport.write(data)
 
     def data_received(self, data: bytes) -> None:
         pipeline, parser = self._pipeline, self._parser
@@ -134,14 +144,21 @@ class MemoryProtocol(PipelineProtocol):
         self._connection = connection
         self._spawn = client.spawn
 
-    def exchange(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._spawn(self._exchange(pipeline))
+    def exchange(self, data: bytes, pipeline: Receiver) -> None:
+        if self._pipeline:  # A subscription, whose replies are being read already.
+            self._spawn(self._exchange(data, None))
+        else:
+            self._pipeline, self._reader = pipeline, self._spawn(self._exchange(data, pipeline))
 
-    async def _exchange(self, pipeline: Pipeline) -> None:
+    def discard(self) -> None:
+        if self._pipeline:
+            self._reader.cancel()
+        super().discard()
+
+    async def _exchange(self, data: bytes, pipeline: Receiver | None) -> None:
         try:
-            await self._connection.send_packed_command([pipeline.data], check_health=False)
-            while self._pipeline:
+            await self._connection.send_packed_command([data], check_health=False)
+            while pipeline and self._pipeline is pipeline:
                 try:
                     reply = await self._connection.read_response()
                 except ResponseError as error:
@@ -149,5 +166,6 @@ class MemoryProtocol(PipelineProtocol):
                 if self._pipeline and pipeline.take(reply):
                     self._pipeline = None
                     self._on_answered(pipeline)
+                    return
         except Exception as error:
             self._fail(error)

@@ -1,4 +1,4 @@
-"""Loads the Lua files, and joins each to the modules that it requires."""
+"""Loads the Lua files as scripts."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from redstore import limits
+from redstore.transport import linker
 
 Argument: TypeAlias = bytes | str | int | float
 Arguments: TypeAlias = tuple[Argument, ...]
@@ -15,7 +16,6 @@ Arguments: TypeAlias = tuple[Argument, ...]
 _PACKAGE = Path(__file__).parent.parent
 # Where git cannot make links, redstore/lua of a checkout is a plain file.
 _FOLDER = _PACKAGE / "lua" if (_PACKAGE / "lua").is_dir() else _PACKAGE.parent / "lua"
-_REQUIRE = re.compile(r'require\("([\w/]+)"\)')
 _LIMIT = re.compile(r"\blimits\.([A-Z][A-Z0-9_]*)")
 # The script itself picks the fix, so it holds after a failover to another version. Every Valkey
 # calls itself Redis 7.2.4.
@@ -26,18 +26,6 @@ do
   if version >= 0x070100 and version <= 0x070204 and (redis.VALKEY_VERSION_NUM or 0) < 0x080000 then
     redis = (function()\n{}end)()
   end
-end"""
-# Redis has no `require`, and runs the whole source at each call. With one branch for each module,
-# a module costs nothing on paths that skip it.
-_LOADER = """\
-local loaded = {{ {places} }}
-local function require(name)
-{branches}
-end"""
-_BRANCH = """\
-if name == "{name}" then
-  if not loaded[{place}] then loaded[{place}] = (function()\n{text}end)() end
-  return loaded[{place}]
 end"""
 
 
@@ -58,31 +46,18 @@ def _read(name: str) -> str:
     return _LIMIT.sub(_literal, (_FOLDER / f"{name}.lua").read_text(encoding="utf-8"))
 
 
-def _required(source: str, found: dict[str, str]) -> dict[str, str]:
-    for name in _REQUIRE.findall(source):
-        if name not in found:
-            found[name] = _read(name)
-            _required(found[name], found)
-    return found
-
-
 class Build:
     """A script as Redis takes it, or as memory:// does."""
 
     def __init__(self, name: str, in_memory: bool) -> None:
         self.name = name
         shebang, body = _read(name).split("\n", 1)
-        modules = _required(body, {})
+        modules = linker.required(body, _read)
         if in_memory:  # fakeredis rejects the shebang, and needs a clock that tests can move.
             head = f"local redis = (function()\n{_read('lib/fake_clock')}end)()"
         else:
             head = f"{shebang}\n{_ON_SERVERS.format(_read('lib/whole_numbers'))}"
-        branches = "\n".join(
-            _BRANCH.format(name=module, place=place, text=text)
-            for place, (module, text) in enumerate(modules.items(), 1)
-        )
-        loader = _LOADER.format(places="false, " * len(modules), branches=branches)
-        self.source = f"{head}\n{loader}\n{body}".encode()
+        self.source = f"{head}\n{linker.link(body, modules)}".encode()
         self.sha = sha1(self.source, usedforsecurity=False).hexdigest().encode()
         self.writes = "no-writes" not in shebang
         self.receipted = "lib/receipt" in modules

@@ -90,21 +90,22 @@ class Transport:
             return False
         return True
 
-    def run_in(self, partition: int, script: Script, *args: Argument) -> asyncio.Future[Any]:
-        """Run a script in a given partition."""
-        client = self.client()
-        return client.submit(
-            client.script(partition, script, self.layout.prefixes[partition], args)
-        )
+    def run_in(
+        self,
+        partition: int,
+        script: Script,
+        *args: Argument,
+        apart: bool = False,
+        then: Callable[[asyncio.Future[Any]], None] | None = None,
+    ) -> asyncio.Future[Any]:
+        """Run a script in a given partition.
 
-    def run_apart(self, partition: int, script: Script, *args: Argument) -> asyncio.Future[Any]:
-        """Like `run_in`, for a long script. It leaves at once, and no call waits behind it.
-
-        So Redis works on one such call while this process prepares the next.
+        One that goes `apart` leaves at once, and no call waits behind it, so Redis works on it
+        while this process prepares the next. `then` is a done callback that skips a loop pass.
         """
         client = self.client()
         call = client.script(partition, script, self.layout.prefixes[partition], args)
-        call.apart = True
+        call.apart, call.then = apart, then
         return client.submit(call)
 
     async def run_everywhere(self, script: Script, *args: Argument) -> list[Any]:

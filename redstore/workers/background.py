@@ -32,7 +32,7 @@ class BackgroundTasks:
 
     def __init__(self, options: Options, wakeups: Wakeups, jobs: Jobs) -> None:
         self._transport, self._kind = options.turns._transport, options.kind
-        self._batch = options.batch._encode() if options.batch else b""
+        self._batch = options.encoded_batch
         self._queues = self._transport.local(options.turns._queues)
         self._wakeups, self._jobs = wakeups, jobs
         self._tasks: dict[tuple[int, bytes], asyncio.Task[None]] = {}

@@ -10,6 +10,7 @@ from random import getrandbits
 from typing import Any
 
 from redstore import telemetry
+from redstore.codec import ABSENT
 from redstore.errors import ConfigurationError, RedstoreError
 from redstore.keys import show
 from redstore.transport import Script
@@ -55,14 +56,15 @@ class WorkerLoop:
         self._renewer.listen()
         self._wakeups = Wakeups(transport, options.kind)
         self._room = Room(options, transport.local(Neighbours), self._wakeups.wake)
-        self._batch = options.batch._encode() if options.batch else b""
+        renewer = self._renewer
+        self._identity = options.kind, renewer.millis, renewer.holder, options.encoded_batch
         self._tasks: set[asyncio.Task[None]] = set()
         self._grants = options.limiter and Grants(transport, options.limiter, self._wakeups.wake)
         self._limited: set[Job] = set()  # The job that waits for a grant, if any.
         self._claims: set[_Exchange] = set()
         self._filling: dict[int, _Exchange] = {}
         self._exchanges = self._rotation = 0
-        self._backlogs: set[int] = set()
+        self._backlogs = [False] * transport.layout.partitions
         self._background = BackgroundTasks(options, self._wakeups, self)
         self._worked = self._over = False
         self._retry_at = 0.0
@@ -137,10 +139,15 @@ class WorkerLoop:
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.remove(task)
-        if not self._tasks or (self.free() > 0 and self._wakeups.any_ready()):
-            self._wakeups.wake()
+        self._wake_if_needed()
         if not task.cancelled() and (failure := task.exception()):
             self._end_with(failure)
+
+    def _wake_if_needed(self) -> None:
+        """After a task or a claim has ended: there may be room for waiting work, or none left."""
+        over = not self._tasks and (self._until_idle or self.stopping)
+        if over or (self._wakeups.any_ready() and self.free() > 0):
+            self._wakeups.wake()
 
     def _end_with(self, failure: BaseException) -> None:
         self._failure = self._failure or failure
@@ -173,14 +180,14 @@ class WorkerLoop:
         share = min(max(free // max(len(ready), 1), 1), _LARGEST_EXCHANGE)
         for partition in ready:
             # With several small claims under way, Redis works on one while we handle another.
-            allowed = _CLAIMS_IN_BACKLOG if partition in self._backlogs else 1
+            allowed = _CLAIMS_IN_BACKLOG if self._backlogs[partition] else 1
             allowed -= sum(claim.partition == partition for claim in self._claims)
             while allowed > 0 and free > 0:
                 claim = _Exchange(partition, min(share, free), now + _RESERVE_SECONDS)
                 self._claims.add(claim)
                 reserved.append(claim)
-                self._send(claim)
                 moments[partition], self._rotation = inf, partition + 1
+                self._send(claim)
                 allowed, free = allowed - 1, free - claim.most
         later = [moment for moment in moments if moment > now]
         return min([*later, *(claim.until for claim in reserved), self._room.watch(now, free)])
@@ -218,57 +225,53 @@ class WorkerLoop:
         self._send(exchange)
 
     def _send(self, exchange: _Exchange) -> None:
-        options, renewer, partition = self._options, self._renewer, exchange.partition
-        newest = (exchange.most + getrandbits(1)) // 2
-        recheck = exchange.most > 0 and self._wakeups.take_recheck(partition)
-        arguments: list[Argument] = [options.kind, renewer.millis, renewer.holder, self._batch]
-        arguments += exchange.most, newest, b"1" if recheck else b"0"
-        for _, commit, _ in exchange.commits:
+        partition, most, commits = exchange.partition, exchange.most, exchange.commits
+        recheck = most > 0 and self._wakeups.take_recheck(partition)
+        newest = (most + getrandbits(1)) // 2
+        arguments: list[Argument] = [*self._identity, most, newest, b"1" if recheck else b"0"]
+        for _, commit, _ in commits:
             arguments.append(len(commit))
             arguments += commit
         # With many partitions the calls are small, and are better sent together.
-        apart = (
-            self._transport.layout.partitions == 1 or len(exchange.commits) > _LARGEST_EXCHANGE // 2
-        )
-        run = self._transport.run_apart if apart else self._transport.run_in
-        try:
-            call = run(partition, _EXCHANGE, *arguments)
-        except RedstoreError as error:  # The store is closed.
-            call = self._loop.create_future()
-            call.set_exception(error)
+        apart = self._transport.layout.partitions == 1 or len(commits) > _LARGEST_EXCHANGE // 2
         self._exchanges += 1
-        call.add_done_callback(partial(self._on_exchanged, exchange))
+        then = partial(self._on_exchanged, exchange)
+        try:
+            self._transport.run_in(partition, _EXCHANGE, *arguments, apart=apart, then=then)
+        except RedstoreError as error:  # The store is closed.
+            self._loop.call_soon(self._on_refused, exchange, error)
 
     def _on_exchanged(self, exchange: _Exchange, call: asyncio.Future[Any]) -> None:
-        partition, wakeups = exchange.partition, self._wakeups
-        self._exchanges -= 1
-        self._backlogs.discard(partition)
-        if not exchange.commits:
-            self._claims.discard(exchange)
-            wakeups.wake()
-        error = call.exception()
-        self.troubled = error is not None
-        if error:
+        if error := call.exception():
             self._on_refused(exchange, error)
             return
-        now, next_at, outcomes, token, jobs, others, gathering, hidden = call.result()
-        for claimed in jobs:  # First, so that the old jobs tidy up while Redis is at work again.
-            self.start(partition, token, claimed)
+        partition, self.troubled = exchange.partition, False
+        now, next_at, outcomes, token, gathering, hidden, *claimed = call.result()
+        for each in claimed:  # First, so that the old jobs tidy up while Redis is at work again.
+            if ABSENT in each:
+                self.start(partition, token, each)
+            elif not self.stopping:
+                self._worked |= self._background.start(partition, each)
         for (stored, _, job), outcome in zip(exchange.commits, outcomes.decode(), strict=True):
             if outcome == "1":
                 self.jobs.discard(job)
             if not stored.done():
                 stored.set_result(outcome == "1")
-        if next_at and float(next_at) <= now:
-            self._backlogs.add(partition)
-        wakeups.learn(partition, now, next_at, recheck=hidden)
+        self._wakeups.learn(partition, now, next_at, recheck=hidden)
         if gathering:
             self._expect_retry((gathering - now) / 1e6)
-        for member in others:
-            if not self.stopping:
-                self._worked |= self._background.start(partition, member)
+        self._end_exchange(exchange, backlog=0 < next_at <= now)
+
+    def _end_exchange(self, exchange: _Exchange, *, backlog: bool) -> None:
+        self._exchanges -= 1
+        self._backlogs[exchange.partition] = backlog
+        if not exchange.commits:
+            self._claims.discard(exchange)
+            self._wake_if_needed()
 
     def _on_refused(self, exchange: _Exchange, error: BaseException) -> None:
+        self.troubled = True
+        self._end_exchange(exchange, backlog=False)
         for stored, *_ in exchange.commits:
             if not stored.done():
                 stored.set_exception(type(error)(*error.args))

@@ -45,7 +45,6 @@ class Batch:
         self._encode()
 
     def _encode(self) -> bytes:
-        """As lua/workers/taking.lua takes it."""
         if limits.count(self.max_size, "max_size") > limits.MAILBOX_MESSAGES:
             raise InvalidValueError(f"`max_size` can be up to {limits.MAILBOX_MESSAGES:,}.")
         waits = {"quiet": micros(self.quiet, "quiet"), "wait": micros(self.max_wait, "max_wait")}
@@ -67,3 +66,8 @@ class Options:
     backoff: float
     batch: Batch | None
     limiter: Limiter | None
+
+    @property
+    def encoded_batch(self) -> bytes:
+        """As lua/workers/batching.lua takes it."""
+        return self.batch._encode() if self.batch else b""

@@ -34,6 +34,7 @@ class Wakeups:
         self._rounds = count()
         self._heard_at = self._probed_at = -inf
         self._woken = asyncio.Event()
+        self._until = inf
         self._notifications = transport.local(Notifications)
         self._notifications.listen(b"due", self._on_notification, b"due:" + kind)
         self._timer = self._loop.call_later(_PEEK_SECONDS, self._peek)
@@ -46,7 +47,8 @@ class Wakeups:
         """Look at a partition by the loop time `at`, at the latest."""
         if at < self.moments[partition]:
             self.moments[partition] = at
-            self.wake()
+            if at < self._until:
+                self.wake()
 
     def look_everywhere(self) -> None:
         """Look at every partition now."""
@@ -58,7 +60,7 @@ class Wakeups:
         moments = self.moments
         if besides is not None:
             moments = moments[:besides] + moments[besides + 1 :]
-        return min(moments, default=inf) <= self._loop.time()
+        return bool(moments) and min(moments) <= self._loop.time()
 
     def take_recheck(self, partition: int) -> bool:
         """Whether the next claim should look for work that a step of the clock has hidden."""
@@ -66,7 +68,7 @@ class Wakeups:
         self._rechecks.discard(partition)
         return wanted
 
-    def learn(self, partition: int, now_micros: int, next_micros: bytes, *, recheck: bool) -> None:
+    def learn(self, partition: int, now_micros: int, next_micros: int, *, recheck: bool) -> None:
         """Take in the server's time and the next moment with work, from a claim."""
         skew = now_micros / 1e6 - self._loop.time()
         if recheck or skew + _CLOCK_STEP_SECONDS < self._skews[partition] < inf:
@@ -74,10 +76,11 @@ class Wakeups:
             self.look(partition)
         self._skews[partition] = skew
         if next_micros:
-            self.look(partition, float(next_micros) / 1e6 - skew)
+            self.look(partition, next_micros / 1e6 - skew)
 
     async def wait(self, until: float) -> None:
         """Sleep until the loop time `until`, or until something changes."""
+        self._until = until
         timer = self._loop.call_at(until, self.wake) if until < inf else None
         try:
             await self._woken.wait()
