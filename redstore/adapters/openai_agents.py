@@ -5,14 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from redstore import ConflictError, Key, Message, NotFoundError, Store
-from redstore.adapters.openai_items import to_message
 from redstore.adapters.stores import async_store
 from redstore.adapters.uninterrupted import uninterrupted
 from redstore.errors import missing_extra
 from redstore.keys import Id, encode_id, show, user_of
 from redstore.sessions import Sessions
 from redstore.sessions.joining import LoopLocks, joined
-from redstore.sessions.openai import to_items
+from redstore.sessions.openai import item_fields, to_items
 
 try:
     from agents import TResponseInputItem, get_current_trace
@@ -100,7 +99,7 @@ class RedstoreSession(SessionABC):
             InvalidValueError: An item is not JSON.
             ConflictError: The session was deleted, erased or expired under this run.
         """
-        if messages := [to_message(item) for item in items]:
+        if messages := [Message(**item_fields(item)) for item in items]:
             async with self._locks.here():
                 sessions = await joined(self._sessions, self.session_id)
                 await uninterrupted(self._append(sessions, messages))
@@ -154,7 +153,7 @@ class RedstoreSession(SessionABC):
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
         if type(self) is not RedstoreSession:  # A subclass may change what it stores.
             return False
-        messages = [to_message(item) for item in items]
+        messages = [Message(**item_fields(item)) for item in items]
         async with self._locks.here():
             sessions = await joined(self._sessions, self.session_id)
             session = await sessions.load_session(self.session_id)

@@ -185,11 +185,6 @@ def pack_all(messages: Iterable[Message]) -> list[bytes]:
     return packed
 
 
-def pack(message: Message) -> bytes:
-    """Check a message and return its stored form."""
-    return pack_all([message])[0]
-
-
 def _blank_messages(count: int) -> list[Message]:
     """Filling these in is twice as fast as calling `Message`."""
     return [*starmap(object.__new__, repeat((Message,), count))]
@@ -239,8 +234,3 @@ def text_messages(fields: list[Any]) -> list[Message]:
         each.name = each.tool_call_id = None
         each._tool_calls = each._metadata = _UNMADE
     return messages
-
-
-def unpack(joined: bytes, count: int, key: bytes) -> list[Message]:
-    """Like `unpack_all`, for `count` messages that were joined end to end."""
-    return unpack_all([joined, *[b""] * (count - 1)] if count else [], key)
