@@ -33,6 +33,7 @@ CALLBACKS = {
 BODIES = {
     "Store.from_url": "return cls._of(closed_at_exit({}))",
     "Store.ask": "scopes.refuse_reentry(self._core, key)\nreturn self._run({})",
+    "Store.ask_stream": "scopes.refuse_reentry(self._core, key)\nreturn self._iterate({})",
     "Store.send_many": "parts = callbacks.in_parts(items)\n"
     "return sum(self._run(self._core.send_many(part, kind=kind)) for part in parts)",
     "Worker.stop": "scopes.stop({})",

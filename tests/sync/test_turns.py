@@ -114,6 +114,8 @@ def test_a_thread_does_not_wait_for_itself(store):
                 pass
         with pytest.raises(BusyError, match="this very thread"):
             store.ask("4:2", "hello")
+        with pytest.raises(BusyError, match="this very thread"):
+            next(store.ask_stream("4:2", "hello", timeout=1))
 
 
 def test_a_block_may_be_entered_and_left_on_different_threads(store):
