@@ -259,10 +259,21 @@ async def test_a_job_has_the_data_of_its_user_and_its_chat(start, api, chat):
     async def pour(update, context):
         await update.message.reply_text(context.chat_data["pot"])
 
-    inbox = await start(on_text(order))
+    first = await start(on_text(order))
+    inbox = Inbox(first.store, first.application)  # It takes the place of the first.
     await inbox.application.job_queue.start()
     await say(inbox, "oolong", chat=chat)
     await eventually(lambda: "ready" in api.texts(chat))
     await say(await start(on_text(pour)), "pour", chat=chat)
     await inbox.application.job_queue.stop()
     assert api.texts(chat) == ["brewing", "ready", "oolong"]
+
+
+async def test_a_second_inbox_on_an_application_hides_no_error(start):
+    async def broken(update, context):
+        raise ValueError
+
+    first = await start(on_text(broken))
+    await say(first, "one")
+    await say(Inbox(first.store, first.application), "two")
+    assert len(await first.store.dead_letters.list()) == 2

@@ -25,8 +25,11 @@ class UpdateData:
     In a private chat these are one slot. A user's slot is that of their private chat.
     """
 
-    def __init__(self, transaction: Transaction) -> None:
+    def __init__(
+        self, transaction: Transaction, verdict: Callable[[BaseException], object]
+    ) -> None:
         self.transaction = transaction
+        self.verdict = verdict
         self.key = transaction.key
         self.body: object = None  # The JSON of the update in hand.
         self.failure: BaseException | None = None  # What a handler raised, if it ends the update.

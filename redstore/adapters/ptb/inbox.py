@@ -94,18 +94,8 @@ class Inbox(BaseInbox[Update]):
             if isinstance(handler, ConversationHandler):
                 adopt(handler, self._conversations)
         errors = application.error_handlers
-        application.error_handlers = dict.fromkeys([self._on_error, *errors], True)
+        application.error_handlers = dict.fromkeys([_on_error, *errors], True)
         self._handlers = handlers
-
-    async def _on_error(self, update: object, context: Any) -> None:
-        """Goes before the program's error handlers, which take what no retry could mend."""
-        data, alone = current_data.get(), len(self.application.error_handlers) == 1
-        if data and data.transaction.open and not context.coroutine and not context.job:
-            if alone or self._verdict(context.error):
-                data.failure = context.error
-                raise ApplicationHandlerStop
-        elif alone:
-            raise context.error  # The application logs it.
 
     def _dump(self, update: object) -> object:
         return json.loads(update.to_json()) if isinstance(update, Update) else update
@@ -158,7 +148,7 @@ class Inbox(BaseInbox[Update]):
     @asynccontextmanager
     async def _supply(self, transaction: Transaction) -> AsyncIterator[UpdateData]:
         self._adopt()
-        data = UpdateData(transaction)
+        data = UpdateData(transaction, self._verdict)
         await data.load()
         token = current_data.set(data)
         try:
@@ -188,3 +178,14 @@ class Inbox(BaseInbox[Update]):
                 update = self._parse(payload["update"])
                 context = contexts.from_update(update, application)
                 await states.time_out(tuple(payload["key"]), update, context)
+
+
+async def _on_error(update: object, context: Any) -> None:
+    """Goes before the program's error handlers, which get only errors that are not retried."""
+    data, alone = current_data.get(), len(context.application.error_handlers) == 1
+    if data and data.transaction.open and not context.coroutine and not context.job:
+        if alone or data.verdict(context.error):
+            data.failure = context.error
+            raise ApplicationHandlerStop
+    elif alone:
+        raise context.error  # The application logs it.

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from functools import wraps
+from inspect import unwrap
 from typing import Any
 
 from telegram.ext import Job, JobQueue
@@ -12,8 +14,10 @@ def surround_jobs(
 ) -> None:
     """Run each job that has a `chat_id` or a `user_id` inside `around(job)`."""
     cls = type(queue)
-    plain = cls.job_callback
+    previous = cls.job_callback
+    plain = unwrap(previous)  # A second inbox takes the place of the first.
 
+    @wraps(plain, assigned=())
     async def job_callback(queue: JobQueue[Any], job: Job[Any]) -> None:
         if not (job.chat_id or job.user_id):
             return await plain(queue, job)
@@ -23,5 +27,5 @@ def surround_jobs(
     members = {"__slots__": (), "job_callback": staticmethod(job_callback)}
     queue.__class__ = type(cls.__name__, (cls,), members)
     for scheduled in queue.scheduler.get_jobs():
-        if scheduled.func is plain:
+        if scheduled.func is previous:
             scheduled.modify(func=job_callback)

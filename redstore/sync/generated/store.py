@@ -475,6 +475,7 @@ class Store(Facade):
                     print(event.data, end="")
             ```
         """
+        scopes.refuse_reentry(self._core, key)
         return self._iterate(self._core.ask_stream(key, payload, id=id, timeout=timeout, kind=kind))
 
     def send(
