@@ -123,6 +123,7 @@ class Search:
         self.engine, self.text, self.filter = engine, check_text(text, "The query"), filter
         self.found: list[StoredEntry] = []
         self._encoder: Encoder | None = None
+        self._swept = False
 
     async def load(self, *, may_guess: bool) -> None:
         """A guess ranks on the copy in hand, and learns with the results whether it was current."""
@@ -146,9 +147,14 @@ class Search:
     async def fetch(self, hits: list[Hit]) -> bool:
         """Read the entries. Returns False if the ranking was out of date."""
         repository, filter = self.engine.repository, self.filter
-        revision, raws = await repository.revision_and_entries([hit[0] for hit in hits])
+        (revision, expiring), raws = await repository.head_and_entries([hit[0] for hit in hits])
         self._copy.doubtful = revision != self._head.revision
-        if revision is None or (self._guessed and self._copy.doubtful):
+        # Once is enough, and entries that expire in quick succession must not hold a search up.
+        if expiring and not self._swept:
+            self._swept = True
+            # Even if nothing is due, another worker may have removed some since that read.
+            return not await repository.expire() and await self.fetch(hits)
+        if self._guessed and self._copy.doubtful:
             return False
         for (id, score, relevance), raw in zip(hits, raws, strict=True):
             stored = raw and repository.load(id, raw)

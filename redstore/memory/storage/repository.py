@@ -25,6 +25,7 @@ T = TypeVar("T")
 BATCH_ENTRIES, BATCH_BYTES = 200, 512 * 1024
 
 _NOW = Script("memory/now")
+_GET = Script("memory/get")
 _PAGE = Script("memory/page")
 _FORGET = Script("memory/forget")
 _NOTE_TIME = Script("memory/note_time")
@@ -89,20 +90,14 @@ class Repository:
         if raw is None:
             return None
         stored = self.load(id, raw)
-        entry = stored.entry
-        # Only such an entry can be ended or changed by an expiry.
-        if (
-            entry.expires_at or entry.derived_from or entry.contradicted_by
-        ) and await self.expire():
-            return (await self.get_many([id])).get(id)
+        # Only such an entry can be ended or changed by an expiry, so a plain read serves the rest.
+        if stored.entry.expires_at or stored.entry.derived_from or stored.entry.contradicted_by:
+            raw = await self.run_unexpired(_GET, b"memory-entries", id)
+            return None if raw is None else self.load(id, raw)
         return stored
 
     async def has_content(self, digest: bytes) -> bool:
-        if not await self.read("HEXISTS", b"memory-digests", digest):
-            return False
-        return not await self.expire() or bool(
-            await self.read("HEXISTS", b"memory-digests", digest)
-        )
+        return await self.run_unexpired(_GET, b"memory-digests", digest) is not None
 
     def _reads_of(self, ids: Sequence[bytes]) -> list[asyncio.Future[Any]]:
         return [
@@ -115,16 +110,11 @@ class Repository:
         found = chain(*await replies(self._reads_of(ids)))
         return {id: self.load(id, raw) for id, raw in zip(ids, found, strict=True) if raw}
 
-    async def revision_and_entries(
-        self, ids: Sequence[bytes]
-    ) -> tuple[bytes | None, Iterable[Any]]:
-        """The memory's revision and the unparsed entries, in one round trip but not atomically.
-
-        The revision is None if entries have just expired, so that the read must be repeated.
-        """
+    async def head_and_entries(self, ids: Sequence[bytes]) -> tuple[list[Any], Iterable[Any]]:
+        """The head's `revision` and `expiring`, and the unparsed entries, in one round trip."""
         calls = [self.read("HMGET", b"memory", "revision", "expiring"), *self._reads_of(ids)]
-        (revision, expiring), *found = await replies(calls)
-        return None if expiring and await self.expire() else revision or b"", chain(*found)
+        head, *found = await replies(calls)
+        return head, chain(*found)
 
     def clock(self) -> asyncio.Future[bytes]:
         """Ask for the server's time, in microseconds."""
