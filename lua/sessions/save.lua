@@ -17,14 +17,13 @@ return direct.once(function()
     base.refuse(revision == "" and "EXISTS" or "STALE")
   end
 
-  local was = redis.call("HMGET", record.key, "created", "listed")
-  local another = was[1] ~= created
+  local another = redis.call("HGET", record.key, "created") ~= created
   if another or record.agent ~= agent or (record.user or "") ~= user then
     -- A token must not open what has become someone else's session.
     if another or (record.user or user) ~= user then session.drop_token(record) end
     if record.agent then session.unlist(record) end
     record.agent, record.user = agent, user
-    session.list(record, not another and was[2] or dated and created or base.micros())
+    session.list(record, another and (dated and created or base.micros()))
   end
   redis.call("HSET", record.key, "agent", agent, "created", created)
   if user == "" then
@@ -37,5 +36,5 @@ return direct.once(function()
     session.cut(record, keep, direct.token)
   end
   session.append(record, ARGV, 12, ttl, direct.token)
-  return string.format("%s %.0f", direct.token, base.micros())
+  return direct.token .. " " .. base.digits(base.micros())
 end)

@@ -43,7 +43,7 @@ function section.apply(commit, plan)
     session.unlist(record)
     record.agent = agent
     redis.call("HSET", record.key, "agent", agent)
-    session.list(record, redis.call("HGET", record.key, "listed") or base.micros())
+    session.list(record)
   end
   if edits.metadata then redis.call("HSET", record.key, "metadata", edits.metadata) end
   if keep == 0 or (keep and keep < record.count) then session.cut(record, keep, commit.token) end

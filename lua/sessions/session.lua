@@ -36,7 +36,8 @@ end
 function session.open(id, rewrite)
   local key, history = base.key("session", id), base.key("history", id)
   local f = base.read("HMGET", key,
-    "agent", "user", "count", "revision", "epoch", "expires", "token", "token_expires", "largest")
+    "agent", "user", "count", "revision", "epoch", "expires", "token", "token_expires", "largest",
+    "listed")
   local count = f[1] and tonumber(f[3]) or 0
   if f[1] and not rewrite and base.read("LLEN", history) ~= count then
     base.refuse("DAMAGED", history)
@@ -44,7 +45,7 @@ function session.open(id, rewrite)
   return {
     id = id, key = key, history = history, agent = f[1], user = f[2], count = count,
     revision = f[4], epoch = f[5], expires = f[6], token = f[7], token_expires = tonumber(f[8]),
-    largest = tonumber(f[9]),
+    largest = tonumber(f[9]), listed = f[1] and f[10],
   }
 end
 
@@ -55,17 +56,17 @@ function session.unlist(record)
 end
 
 -- Enter a session in its owners' indexes. An entry can be stale: readers check the hash,
--- and each new entry prunes a few stale ones.
+-- and each new entry prunes a few stale ones. By default it keeps the score that it had.
 function session.list(record, score)
-  record.made = {}
+  record.made, record.listed = {}, score or record.listed or base.digits(base.micros())
   for _, index in ipairs(indexes(record.agent, record.user)) do
     for _, id in ipairs(redis.call("ZRANDMEMBER", index, PRUNE)) do
       if id ~= record.id and not belongs(id, index) then redis.call("ZREM", index, id) end
     end
     record.made[index] = redis.call("EXISTS", index) == 0
-    redis.call("ZADD", index, score, record.id)
+    redis.call("ZADD", index, record.listed, record.id)
   end
-  redis.call("HSET", record.key, "listed", score)
+  redis.call("HSET", record.key, "listed", record.listed)
 end
 
 -- Create the session if there is none, and give it a user if it has none.
@@ -80,9 +81,7 @@ function session.adopt(record, agent, user, user_type)
     record.user = user
     redis.call("HSET", record.key, "user", user, "user_type", user_type)
   end
-  if new or named then
-    session.list(record, redis.call("HGET", record.key, "listed") or base.micros())
-  end
+  if new or named then session.list(record) end
 end
 
 -- Keep only the first `count` messages.
@@ -134,12 +133,12 @@ function session.append(record, messages, first, ttl, token)
   if largest > known then redis.call("HSET", record.key, "largest", largest) end
   -- A turn has kept it past its expiry, but not its indexes.
   if record.expires and not record.made and tonumber(record.expires) <= base.millis() then
-    session.list(record, redis.call("HGET", record.key, "listed"))
+    session.list(record)
   end
   base.chunked("RPUSH", record.history, messages, first)
   record.count = record.count + math.max(#messages - first + 1, 0)
-  redis.call("HSET", record.key, "count", record.count, "revision", token, "updated", base.micros())
-  if not record.epoch then redis.call("HSET", record.key, "epoch", token) end
+  redis.call("HSET", record.key, "count", base.digits(record.count), "revision", token,
+    "updated", base.digits(base.micros()), "epoch", record.epoch or token)
   if ttl > 0 or record.expires or record.made then
     session.expire(record, ttl > 0 and base.millis() + ttl or nil)
   end

@@ -3,6 +3,12 @@
 local base = require("lib/base")
 local reshape = {}
 
+-- How many fields of the hash are neither data nor `order`.
+local function own_fields(plan)
+  return (plan.state and 1 or 0) + (plan.birth and 1 or 0) + (plan.user and 1 or 0)
+    + (plan.expires and 1 or 0)
+end
+
 -- Fill in what the plan sets and deletes, the new `order` included, and whether nothing is left.
 function reshape.plan(plan, changes)
   local old, sets, deleted, gone, added = plan.old, {}, {}, {}, {}
@@ -21,14 +27,12 @@ function reshape.plan(plan, changes)
     if field == "state" then state = value ~= base.ABSENT end
   end
 
-  local order = redis.call("HGET", plan.key, "order")
-  local count = redis.call("HLEN", plan.key) + #added - #deleted
-  for _, own in ipairs({ order, plan.birth, plan.user, plan.expires, plan.state }) do
-    if own then count = count - 1 end
-  end
+  local size = redis.call("HLEN", plan.key)
+  local order = size > 0 and redis.call("HGET", plan.key, "order")
+  local count = size - own_fields(plan) - (order and 1 or 0) + #added - #deleted
   if gone.state then count = count + 1 end
   if count > limits.SLOT_FIELDS then base.refuse("FIELDS") end
-  base.read("ZCARD", base.prefix .. "slots")
+  base.read("ZCARD", base.prefix .. "slots") -- A damaged index has to show before any write.
 
   order = order or ""
   if #deleted > 0 then
@@ -47,17 +51,12 @@ end
 -- `order`. Unless the fields stay the same it writes the hash anew, which beats comparing them.
 function reshape.anew(id, changes)
   local plan = require("slots/slot").plan(id, {})
-  local own = { state = plan.state, birth = plan.birth, user = plan.user }
-  local count = #changes / 2 + (plan.expires and 1 or 0)
   plan.sets, plan.empty = changes, #changes == 0 and not plan.state
-  for _, value in pairs(own) do count = count + (value and 1 or 0) end
-  local same = redis.call("HGET", plan.key, "order") == changes[#changes]
-  if same and redis.call("HLEN", plan.key) == count then return plan end
-
-  for field, value in pairs(own) do
-    if value then changes[#changes + 1], changes[#changes + 2] = field, value end
+  plan.anew = redis.call("HGET", plan.key, "order") ~= changes[#changes]
+    or redis.call("HLEN", plan.key) ~= #changes / 2 + own_fields(plan)
+  if plan.anew and plan.state then
+    changes[#changes + 1], changes[#changes + 2] = "state", plan.state
   end
-  plan.anew = true
   return plan
 end
 

@@ -16,7 +16,7 @@ function slot.plan(id, changes)
   names[count + 3], names[count + 4] = "expires", "state"
   local old = base.chunked("HMGET", key, names)
   local plan = {
-    id = id, key = key, old = old, sets = changes,
+    id = id, key = key, old = old, sets = changes, ttl = false, -- Adding `ttl` later costs more.
     birth = old[count + 1], user = old[count + 2], expires = old[count + 3], state = old[count + 4],
   }
   local overwrites = plan.birth
@@ -35,7 +35,7 @@ function slot.expire(id, user, expires)
       redis.call("HSET", lease, "pinned", 1)
     end
     if expires <= base.millis() then return slot.delete(id, user) end
-    redis.call("PEXPIREAT", key, expires)
+    redis.call("PEXPIREAT", key, base.digits(expires))
   else
     redis.call("PERSIST", key)
   end
@@ -63,22 +63,23 @@ function slot.apply(plan, user, ttl, token)
     slot.delete(plan.id, plan.user)
     return ""
   end
-  local birth, owner, expires = plan.birth, plan.user, ttl > 0 and base.millis() + ttl or nil
-  local named = not owner and user ~= ""
+  local sets, expires = plan.sets, ttl > 0 and base.millis() + ttl or nil
+  local birth, owner = plan.birth or token, plan.user or (user ~= "" and user)
+  local unlisted = birth ~= plan.birth or owner ~= plan.user
   if plan.anew then redis.call("UNLINK", plan.key) end
   if plan.deleted then base.chunked("HDEL", plan.key, plan.deleted) end
-  base.chunked("HSET", plan.key, plan.sets)
-  if not birth then redis.call("HSET", plan.key, "birth", token) end
-  if named then redis.call("HSET", plan.key, "user", user) end
+  if plan.anew or unlisted then
+    sets[#sets + 1], sets[#sets + 2] = "birth", birth
+    if owner then sets[#sets + 1], sets[#sets + 2] = "user", owner end
+  end
   if expires then
-    redis.call("HSET", plan.key, "expires", expires)
+    sets[#sets + 1], sets[#sets + 2] = "expires", base.digits(expires)
   elseif plan.expires then
     redis.call("HDEL", plan.key, "expires")
   end
-  if not birth or named or expires or plan.expires then
-    slot.expire(plan.id, owner or user, expires)
-  end
-  return birth or token
+  base.chunked("HSET", plan.key, sets)
+  if unlisted or expires or plan.expires then slot.expire(plan.id, owner, expires) end
+  return birth
 end
 
 return slot
