@@ -4,7 +4,7 @@
 -- Returns the position to go on from ("" at the end), then for each ancestor its batches and the
 -- channels that have their value there, each followed by that value. Nil if it was pruned.
 local thread = require("checkpoints/thread")
-local BYTES, STEPS = 500000, 500
+local STEPS = 500
 local record, ns = thread.open(ARGV[1]), ARGV[2]
 local position = ARGV[3] ~= "" and ARGV[3] or thread.latest(record, ns)
 local links = position and redis.call("HGET", record.key, "links:" .. position)
@@ -14,7 +14,7 @@ local wanted, left, bytes, reply = {}, #ARGV - 3, 0, { "" }
 for i = 4, #ARGV do wanted[ARGV[i]] = true end
 
 while links and left > 0 do
-  if bytes > BYTES or #reply > STEPS then
+  if bytes > limits.REPLY_BYTES or #reply > STEPS then
     reply[1] = position
     break
   end

@@ -1,7 +1,7 @@
 -- An item is the hash `item:<id>`. The partition's sorted set `items` has its field `listed`, which
 -- is its id with the moments of its first and last write. See docs/langgraph.md.
 local base = require("lib/base")
-local item = { list = base.prefix .. "items", users = false, delete = false }
+local item = { list = base.prefix .. "items" }
 
 -- Those who list an item: its owner, and the users whose erasure leaves it and says so.
 function item.users(id)

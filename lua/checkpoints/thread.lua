@@ -4,9 +4,7 @@
 local base = require("lib/base")
 -- Writes may overtake their thread's first checkpoint. If that never comes, they lapse.
 local ORPHAN_MILLIS = 600000
-local thread = {
-  open = false, order = false, latest = false, batches = false, keep = false, delete = false,
-}
+local thread = {}
 
 -- `epoch` is false while the thread has no checkpoint.
 function thread.open(id)

@@ -2,7 +2,7 @@
 -- token of the lock that the caller must still hold, or ""; it is taken off ARGV.
 local receipt = require("lib/receipt")
 local fence = table.remove(ARGV)
-local direct = { token = receipt.token, once = false }
+local direct = { token = receipt.token }
 
 -- Call `write` once, and only if the fence holds.
 function direct.once(write)

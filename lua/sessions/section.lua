@@ -9,7 +9,7 @@
 --   summary, covered, last_id, epoch   see sessions/set_summary
 local base = require("lib/base")
 local session = require("sessions/session")
-local section = { check = false, apply = false }
+local section = {}
 
 function section.check(commit, args)
   local edits, first = {}, 6 + args[5]

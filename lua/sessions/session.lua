@@ -10,10 +10,7 @@
 local base = require("lib/base")
 local PRUNE = 3
 local LEAST_LARGEST = 16000 -- which has lib/page read 250 messages at once
-local session = {
-  open = false, unlist = false, list = false, adopt = false, cut = false, drop_token = false,
-  expire = false, append = false, summarize = false, remove = false, delete = false,
-}
+local session = {}
 
 -- The keys that list a session. An agent "<family>:<more>" lists it in `family:<family>` too.
 local function indexes(agent, user)

@@ -4,7 +4,7 @@ local base = require("lib/base")
 local receipt = require("lib/receipt")
 local slot = require("slots/slot")
 local id, user, ttl, fence = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
-local direct = { id = id, key = base.key("slot", id), once = false, write = false }
+local direct = { id = id, key = base.key("slot", id) }
 
 -- Call `write` with the script's own arguments, once, and only if the fence holds.
 function direct.once(write)

@@ -5,7 +5,7 @@
 -- It replies with the birth token.
 local base = require("lib/base")
 local slot = require("slots/slot")
-local section = { check = false, apply = false }
+local section = {}
 
 function section.check(commit, args)
   if #args == 1 then

@@ -4,7 +4,7 @@
 -- A change is a hash field followed by its new value, or by ABSENT to delete it.
 local base = require("lib/base")
 local ABSENT = base.ABSENT
-local slot = { plan = false, apply = false, expire = false, delete = false }
+local slot = {}
 
 -- Read and check what the changes come to. The plan has the slot's `birth`, `user`, `expires` and
 -- `state` as they are now, and old[n] is the present value of the field of the nth change.
