@@ -7,7 +7,7 @@
 local base = require("lib/base")
 local keys = require("memory/keys")
 local lists, width, cursor, limit = ARGV[3], tonumber(ARGV[4]), ARGV[5], tonumber(ARGV[6])
-local MOST_BYTES, READ_AT_ONCE = 500000, 16
+local READ_AT_ONCE = 16
 
 -- Members are compared as numbers, since Lua orders text by the server's locale.
 local function advance(run)
@@ -49,7 +49,7 @@ end
 local members = runs[2] and merge(runs) or runs[1] or {}
 
 local ids, records, bytes = {}, {}, 0
-while #ids < #members and bytes <= MOST_BYTES do
+while #ids < #members and bytes <= limits.REPLY_BYTES do
   local first, last = #ids + 1, math.min(#ids + READ_AT_ONCE, #members)
   for i = first, last do ids[i] = members[i]:sub(width + 1) end
   for i, raw in ipairs(base.read("HMGET", keys.entries, unpack(ids, first, last))) do

@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -51,6 +52,16 @@ async def test_the_first_call_after_an_expiry_sees_all_its_effects(store, memory
         assert not await memory.forget("porto")
     else:
         assert await memory.remember_unique(MemoryEntry(later.content))
+
+
+@ONCE
+async def test_a_search_does_not_wait_for_a_run_of_expiries_to_end(store, memory):
+    await memory.remember_many(old("tea", expires_at=ago(minutes=-n)) for n in range(1, 200))
+    search = asyncio.create_task(memory.search("tea", limit=1))
+    while not search.done():
+        await advance_time(store, 60)
+        await asyncio.sleep(0)
+    assert contents(search.result()) == ["tea"]
 
 
 async def test_many_expire_at_once_and_leave_no_key(memory, backend):
