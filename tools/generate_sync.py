@@ -274,32 +274,27 @@ class Twin:
             if isinstance(default, ast.Call) and "timedelta" not in names_in(default):
                 self.imports.add("# ruff: noqa: B008")
 
-        owner = self.core if "classmethod" in decorators else "self._core"
+        # The arguments of an overloaded method fit no single overload, so its call is untyped.
+        untyped = "property" not in decorators and get_overloads(getattr(self.cls, name))
+        owner = self.core if "classmethod" in decorators else "core" if untyped else "self._core"
         call = self.core if name == "__init__" else f"{owner}.{name}"
         call += "" if "property" in decorators else f"({', '.join(passed)})"
         waits = inspect.iscoroutinefunction(getattr(self.cls, name)) or (
             isinstance(node, ast.AsyncFunctionDef) and "overload" in decorators
         )
         kind, value = self.result(node.returns, f"self._run({call})" if waits else call)
-        if "overload" in decorators:
-            body = "..."
-        elif special := BODIES.get(f"{self.name}.{name}"):
-            if get_overloads(getattr(self.cls, name, None) or len):
-                special, call = (
-                    "core: Any = self._core\n" + special,
-                    call.replace("self._core", "core"),
-                )
+        if special := BODIES.get(f"{self.name}.{name}"):
             body = special.format(call)
         elif name in RENAMED:  # Closing must go on when it cancels the handler that asked for it.
             body = f"background.run({call})" + "\nreturn self" * (kind == "Self")
-        elif "property" not in decorators and get_overloads(getattr(self.cls, name)):
-            # Its arguments fit no single overload.
-            value = value.replace("self._core", "core")
-            body = f"core: Any = self._core\nresult: {kind} = {value}\nreturn result"
+        elif untyped:
+            body = f"result: {kind} = {value}\nreturn result"
         elif name == "__init__":
             body = f"self._core = {call}"
         else:
             body = value if kind == "None" else f"return {value}"
+        if untyped:
+            body = "..." if "overload" in decorators else f"core: Any = self._core\n{body}"
         head = [f"@{each}" for each in decorators]
         head.append(f"def {RENAMED.get(name, name)}({ast.unparse(args)}) -> {kind}:")
         return "\n".join([*head, indent("\n".join([*docstring(original), body]))])

@@ -9,7 +9,7 @@ local id, token, user, message, in_hand = ARGV[1], ARGV[2], ARGV[3], ARGV[4], AR
 
 return receipt.once(function()
   local kind = require("turns/lease").fence(id, token).kind
-  -- The marks make whichever script ends this attempt tell the readers.
+  -- Whichever script ends this attempt sees from these flags that it must tell the readers.
   if in_hand == "" then
     redis.call("HSET", base.key("lease", id), "streamed", user)
   elseif in_hand then

@@ -1,7 +1,6 @@
 """What turns emit, and the readers that follow it from any process."""
 
-from redstore.events.emitting import Emitter
 from redstore.events.entries import Event
 from redstore.events.events import Events
 
-__all__ = ["Emitter", "Event", "Events"]
+__all__ = ["Event", "Events"]

@@ -52,7 +52,9 @@ class MessageEvents:
         ends = [n for n, event in enumerate(events, 1) if event.type in ENDINGS]
         if outcome == b"":
             return events[max(ends, default=0) :]
-        return events[[0, *ends][-2] :] if ends else events + self._ending(outcome or b"+")
+        if not ends:
+            return events + self._ending(outcome or b"+")
+        return events[max(ends[:-1], default=0) :]
 
     async def next(self) -> list[Event]:
         """Wait for more events. There may be none."""

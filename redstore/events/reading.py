@@ -53,7 +53,7 @@ class _Feeds:
         self.closed = False
         self._transport = transport
         self._feeds: WeakValueDictionary[bytes, _Feed] = WeakValueDictionary()
-        self._joined: set[bytes] = set()
+        self._joined: set[bytes] = set()  # Subscribed to. Polling drops those without a feed.
         self._polling: asyncio.Task[None] | None = None
         self._notifications = transport.local(Notifications)
         self._notifications.listen(b"events", self._wake)
@@ -153,12 +153,13 @@ class Reader:
         entries = [Entry.load(id, codec.pairs(fields), self._key) for id, fields in page]
         before = entries[0].before if entries else last
         if entries and before.millis == position.millis and before.number <= position.number:
+            # It resumes within an entry, or just behind the last one that it read.
             del entries[0].events[: position.number - before.number]
         elif before.number == 0:  # The stream has expired or was erased, and may have begun anew.
             if position != _START and not waited:
                 entries.insert(0, Entry.gap(before))
         elif self._reports_gaps and (before.number != position.number or before < position):
-            entries.insert(0, Entry.gap(before))
+            entries.insert(0, Entry.gap(before))  # Trimmed since, or `after` was never an id.
         self.position = entries[-1].end if page else last
         self._changed = changed if self.position >= last else None
         self._reports_gaps = True

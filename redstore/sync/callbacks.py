@@ -63,7 +63,7 @@ def in_parts(items: Iterable[T]) -> Iterator[Iterable[T]]:
 
 
 def handler(given: Callable[..., Any], store: object, facade: type[Facade]) -> workers.Handler[Any]:
-    """A handler whose cancellation frees the actor at once, and cuts off the thread's calls."""
+    """A handler whose cancellation frees its conversation at once, and ends the thread's calls."""
     if not callable(given) or inspect.iscoroutinefunction(given):
         raise InvalidValueError(_NOT_PLAIN)
 

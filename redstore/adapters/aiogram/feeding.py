@@ -37,7 +37,7 @@ class Feed:
         self.transaction = transaction
         self.verdict = verdict
         self.storage_key: object = None  # aiogram's name for the turn's key, once it is known.
-        # Those that run updates, unlike the tasks that handlers spawn.
+        # The tasks that run updates. Those that a handler spawns inherit the feed too.
         self.tasks = {asyncio.current_task()}
         self.locks: dict[StateKey, asyncio.Lock] = {}
         self.album: Album | None = None

@@ -48,8 +48,10 @@ class Inbox(BaseInbox[Update]):
         interrupt: Picks updates that cancel their chat's running handler and go first.
 
     Example:
-        >>> inbox = Inbox(store, dispatcher, bot, interrupt=F.message.text == "/stop")
-        >>> await asyncio.gather(inbox.poll(), inbox.worker().run())
+        ```python
+        inbox = Inbox(store, dispatcher, bot, interrupt=F.message.text == "/stop")
+        await asyncio.gather(inbox.poll(), inbox.worker().run())
+        ```
     """
 
     _BAD_TOKEN = exceptions.TelegramUnauthorizedError, exceptions.TelegramNotFound

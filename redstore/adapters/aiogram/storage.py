@@ -53,7 +53,7 @@ class _EventLock:
         return monotonic() < self._fresh_until and not background.started()
 
 
-# Those that this task, or the one that spawned it, has taken.
+# The locks that this task, or the one that spawned it, has taken.
 _locks: ContextVar[tuple[_EventLock, ...]] = ContextVar("redstore_locks", default=())
 # The slots that this process's updates have changed and not yet committed.
 _uncommitted: dict[tuple[object, Store, StateKey], asyncio.Event] = {}
@@ -139,8 +139,10 @@ class RedstoreStorage(BaseStorage):
         store: The store. The Dispatcher's shutdown leaves it open.
 
     Example:
-        >>> storage = RedstoreStorage(store)
-        >>> dispatcher = Dispatcher(storage=storage, events_isolation=storage.create_isolation())
+        ```python
+        storage = RedstoreStorage(store)
+        dispatcher = Dispatcher(storage=storage, events_isolation=storage.create_isolation())
+        ```
     """
 
     def __init__(self, store: Store) -> None:

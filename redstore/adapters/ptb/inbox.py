@@ -40,9 +40,11 @@ class Inbox(BaseInbox[Update]):
         ConfigurationError: The application's persistence stores `user_data` or `chat_data`.
 
     Example:
-        >>> inbox = Inbox(store, application)
-        >>> async with application:
-        ...     await asyncio.gather(inbox.poll(), inbox.worker().run())
+        ```python
+        inbox = Inbox(store, application)
+        async with application:
+            await asyncio.gather(inbox.poll(), inbox.worker().run())
+        ```
     """
 
     _BAD_TOKEN = error.InvalidToken, error.EndPointNotFound

@@ -105,7 +105,9 @@ class BaseInbox(ABC, Generic[UpdateT]):
             ConfigurationError: Telegram would not accept this `secret_token`.
 
         Example:
-            >>> app.add_route("/telegram", inbox.webhook(secret_token=secret), methods=["POST"])
+            ```python
+            app.add_route("/telegram", inbox.webhook(secret_token=secret), methods=["POST"])
+            ```
         """
         return Webhook(self.put, secret_token)
 
@@ -136,7 +138,9 @@ class BaseInbox(ABC, Generic[UpdateT]):
             ConfigurationError: Telegram refuses the token, or the store cannot work.
 
         Example:
-            >>> await asyncio.gather(inbox.poll(), inbox.worker().run())
+            ```python
+            await asyncio.gather(inbox.poll(), inbox.worker().run())
+            ```
         """
         while True:
             try:
