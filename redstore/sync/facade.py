@@ -35,12 +35,14 @@ class Facade:
         return background.run(scopes.guarded(work, inside))
 
     def _iterate(self, source: AsyncIterator[T]) -> Iterator[T]:
-        reader = _Reader(source)
+        reader, more = _Reader(source), True
         try:
-            while items := self._run(reader.read()):
+            while more:
+                items, more = self._run(reader.read())
                 yield from items
         finally:
-            reader.close()
+            if more:
+                reader.close()
 
 
 def core_of(facade: object) -> Any:
@@ -56,29 +58,31 @@ class _Reader(Generic[T]):
         self._loop = background.loop()
         self._items: list[T] = []
         self._progress = asyncio.Event()
-        self._task: asyncio.Task[bool] | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._more = True
 
-    async def read(self) -> list[T]:
-        """The items that came before the source had to wait. At its end, none."""
-        while not self._items:
-            if self._task is None or (self._task.done() and self._task.result()):
+    async def read(self) -> tuple[list[T], bool]:
+        """The items that came before the source had to wait, and whether more may follow."""
+        while self._more and not self._items:
+            if self._task is None or self._task.done():
+                if self._task:
+                    self._task.result()  # The source's error, now that its items are out.
                 self._task = asyncio.create_task(self._read_ahead())
-            elif self._task.done():
-                break
             self._progress.clear()
             await self._progress.wait()
         items, self._items = self._items, []
-        return items
+        return items, self._more
 
-    async def _read_ahead(self) -> bool:
+    async def _read_ahead(self) -> None:
         until = time.monotonic() + _READ_AHEAD_SECONDS
         try:
             async for item in self._source:
+                if not self._items:
+                    self._progress.set()
                 self._items.append(item)
-                self._progress.set()
                 if time.monotonic() > until:
-                    return True
-            return False
+                    return
+            self._more = False
         finally:
             self._progress.set()
 
