@@ -8,7 +8,7 @@ from aiogram.fsm.strategy import FSMStrategy
 from aiogram.types import Update
 
 from redstore import InvalidValueError
-from redstore.adapters.aiogram import Inbox, RedstoreStorage
+from redstore.adapters.aiogram import Inbox, RedstoreStorage, state_key
 from tests.adapters.botapi import body, person
 from tests.adapters.telegram import dispatcher_on, new_bot, update
 
@@ -36,6 +36,22 @@ async def test_updates_are_handled_once_and_in_order_by_other_workers(backend):
     await asyncio.gather(*[inbox.worker().run_until_idle() for inbox in inboxes])
     context = inbox.dispatcher.fsm.get_context(inbox.bot, 42, 42)
     assert await context.get_data() == {"heard": [*range(1, 11)]}
+
+
+@pytest.mark.backends("memory")
+@pytest.mark.parametrize("strategy", FSMStrategy)
+async def test_an_update_is_a_turn_on_its_fsm_key(store, strategy):
+    inbox, same = inbox_on(store, fsm_strategy=strategy), []
+
+    @inbox.dispatcher.message()
+    async def compare(message, state, turn):
+        same.append(turn.key == state_key(state.key))
+
+    extras = [{}, {"message_thread_id": 3}, {"message_thread_id": 3, "is_topic_message": True}]
+    for number, extra in enumerate(extras):
+        await inbox.put(body("hi", number, **extra))
+    await inbox.worker().run_until_idle()
+    assert same == [True] * 3
 
 
 async def test_a_method_that_a_handler_returns_is_sent(store):

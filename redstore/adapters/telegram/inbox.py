@@ -198,7 +198,7 @@ class BaseInbox(ABC, Generic[UpdateT]):
 
     @abstractmethod
     def _key(self, body: Body, update: UpdateT | None) -> StateKey:
-        """The conversation of an update. `update` is None if the body is malformed."""
+        """The conversation of an update. `update` is None if the body was not parsed."""
 
     @abstractmethod
     async def _fetch(self, offset: int | None, allowed: Sequence[str] | None) -> list[Body]:
@@ -225,8 +225,10 @@ class BaseInbox(ABC, Generic[UpdateT]):
         except TooLargeError:  # Nested too deeply. As text, it reaches the dead letters.
             flat = {"update_id": body["update_id"], "message": json.dumps(body)}
             return Routed(self._key(body, None), self.kind, flat)
+        if self._bypass is self._interrupt is None and updates.is_plain_message(body):
+            return Routed(self._key(body, None), self.kind, body)  # It saves the slow parsing.
         try:
-            update = self._parse(body)
+            update = self._parse(body) if isinstance(given, dict) else given
         except InvalidValueError:
             return Routed(self._key(body, None), self.kind, body)
         key, album = self._key(body, update), updates.media_group(body)

@@ -9,6 +9,7 @@ Body: TypeAlias = dict[str, Any]
 
 # Telegram gives a bot ten seconds to answer these.
 URGENT = frozenset({"pre_checkout_query", "shipping_query"})
+_NARROWING = frozenset({"message_thread_id", "business_connection_id"})
 
 
 class Routed(NamedTuple):
@@ -42,6 +43,13 @@ def origin(body: Body) -> tuple[int | None, int | None]:
     event = next((value for value in body.values() if isinstance(value, dict)), {})
     chat = _find(event, "chat", "id") or _find(event, "message", "chat", "id")
     return chat, _find(event, "from", "id") or _find(event, "user", "id")
+
+
+def is_plain_message(body: Body) -> bool:
+    """Whether it is a new message for which `origin` says all that picks its conversation."""
+    message = body.get("message")
+    plain = len(body) == 2 and type(message) is dict and _NARROWING.isdisjoint(message)
+    return bool(plain and _find(message, "chat", "id") and _find(message, "from", "id"))
 
 
 def _find(value: Any, *path: str) -> int | None:
