@@ -22,6 +22,7 @@ from redstore.memory.storage.encoding import StoredEntry, digest
 from redstore.memory.storage.filter import Filter
 from redstore.memory.upkeep.derived import fingerprint, usable_text
 from redstore.memory.upkeep.verdicts import ask
+from redstore.paging import batches
 
 log = logging.getLogger("redstore")
 
@@ -132,7 +133,7 @@ async def _notes(
 ) -> list[StoredEntry]:
     """The entries that the model may find known or outdated."""
     step = -(-len(said) // _QUERIES)
-    texts = (" ".join(m.text for m in said[n : n + step]) for n in range(0, len(said), step))
+    texts = (" ".join(m.text for m in part) for part in batches(said, step))
     found = [each for text in texts for each in await _closest(engine, text, subject)]
     found.sort(key=lambda each: -(each.entry.relevance or 0))
     return [*{each.id: each for each in found if not each.entry.superseded_by}.values()][:_NOTES]

@@ -1,12 +1,14 @@
 """The search indexes of this process: bounded in bytes, and brought up to date from the log."""
 
 import asyncio
-from collections import OrderedDict
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 from redstore.codec import corrupt, pairs
 from redstore.errors import UnavailableError
 from redstore.keys import show
+from redstore.lru import Lru
 from redstore.memory.search.index import Index
 from redstore.memory.storage.repository import Repository
 from redstore.transport import Script, Transport
@@ -148,36 +150,31 @@ async def _load(repository: Repository, head: Head) -> Index:
 
 
 class Cache:
-    """The copies of one event loop, least recently used first."""
+    """The copies of one event loop. The least recently used go first, but never the last one."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._copies: OrderedDict[bytes, Copy] = OrderedDict()
+    def __init__(self, most_bytes: int, _transport: Transport) -> None:
+        self._copies = Lru[Copy](most_bytes)
         self._loading: dict[bytes, Copy] = {}
-        self.nbytes = 0
 
     def peek(self, id: bytes) -> Copy | None:
         """The copy of a memory, if there is one, which then counts as used."""
-        copy = self._copies.get(id)
-        if copy:
-            self._copies.move_to_end(id)
+        if copy := self._copies.get(id):
+            self._copies.put(id, copy, copy.nbytes)
         return copy
 
-    async def refresh(self, repository: Repository, bound: int) -> tuple[Copy, Index]:
-        """A current copy. The one in use is kept even if it alone is past the bound."""
+    async def refresh(self, repository: Repository) -> tuple[Copy, Index]:
+        """A current copy."""
         copy = self.peek(repository.id) or self._loading.setdefault(repository.id, Copy())
         try:
             index = await copy.refresh(repository)
         finally:
             self._loading.pop(repository.id, None)
-        self.drop(repository.id)
-        if len(index):
-            copy.nbytes = index.nbytes
-            self._copies[repository.id] = copy
-            self.nbytes += copy.nbytes
-            while self.nbytes > bound and len(self._copies) > 1:
-                self.drop(next(iter(self._copies)))
+        copy.nbytes = index.nbytes if index else 0
+        self._copies.put(repository.id, copy, copy.nbytes)
         return copy, index
 
-    def drop(self, id: bytes) -> None:
-        if copy := self._copies.pop(id, None):
-            self.nbytes -= copy.nbytes
+
+@cache
+def bounded(most_bytes: int) -> Callable[[Transport], Cache]:
+    """The factory by which `Transport.local` finds a store's cache."""
+    return partial(Cache, most_bytes)

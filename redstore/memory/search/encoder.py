@@ -18,6 +18,7 @@ from redstore.memory.search.index import Index
 from redstore.memory.search.query import Query, in_first_person
 from redstore.memory.search.rows import Array
 from redstore.memory.storage import encoding
+from redstore.paging import batches
 
 T = TypeVar("T")
 
@@ -55,8 +56,7 @@ def _as_bytes(vectors: Array) -> Array:
 async def embed(embedder: Embedder, texts: list[str], *, query: bool = False) -> Array:
     """The vectors of some texts, each scaled to fill a signed byte."""
     parts: list[Array] = []
-    for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
-        batch = texts[start : start + _EMBEDDED_AT_ONCE]
+    for batch in batches(texts, _EMBEDDED_AT_ONCE):
         output = await background.call(embedder.embed, batch, query=query)
         try:
             parts.append(_as_bytes(np.asarray(output, dtype=np.float32)))
@@ -106,10 +106,9 @@ class Encoder:
         """Check and embed entries. Returns them with the width of their vectors."""
         dumped: list[tuple[bytes, bytes, bytes]] = []
         kept: list[MemoryEntry] = []
-        for start in range(0, len(entries), _CHECKED_AT_ONCE):
-            if start:
+        for part in batches(entries, _CHECKED_AT_ONCE):
+            if dumped:
                 await asyncio.sleep(0)
-            part = entries[start : start + _CHECKED_AT_ONCE]
             dumped += map(encoding.dump, part)
             # The caller may go on to change its entries while these are embedded.
             kept += (replace(e, tags=[*e.tags], metadata=plain(e.metadata, "")) for e in part)

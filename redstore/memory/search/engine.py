@@ -6,7 +6,7 @@ from itertools import chain, count
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import show
 from redstore.memory.entry import MemoryEntry
-from redstore.memory.search.cache import Cache, Copy, Head
+from redstore.memory.search.cache import Copy, Head, bounded
 from redstore.memory.search.encoder import Encoder
 from redstore.memory.search.index import Index
 from redstore.memory.search.matching import Match
@@ -14,7 +14,7 @@ from redstore.memory.search.query import Query, passing
 from redstore.memory.search.ranking import Hit, rank_together
 from redstore.memory.storage.encoding import StoredEntry, check_fraction, check_text
 from redstore.memory.storage.filter import Filter
-from redstore.memory.storage.repository import Repository, batches
+from redstore.memory.storage.repository import Repository, script_batches
 from redstore.transport import Script, lists
 
 _REMEMBER = Script("memory/remember")
@@ -71,7 +71,7 @@ class Engine:
             copy.doubtful = True
         # A condition is checked once, so all that depends on it is one write.
         size = (lambda _: 0) if only_if else (lambda each: len(each.body) + len(each.row))
-        for batch in batches(latest, size):
+        for batch in script_batches(latest, size):
             given = lists([*chain(*batch)], links)
             outcome = await self.repository.run_unexpired(_REMEMBER, *start, *given)
             if outcome == b"-1":
@@ -96,12 +96,12 @@ class Engine:
 
     def cached(self) -> Copy | None:
         """This process's copy of the index, however old."""
-        return self.repository.transport.local(Cache).peek(self.repository.id)
+        return self.repository.transport.local(bounded(self.cache_bytes)).peek(self.repository.id)
 
     async def current(self) -> tuple[Copy, Index]:
         """The index, with every write that was acknowledged before this call."""
-        cache = self.repository.transport.local(Cache)
-        return await cache.refresh(self.repository, self.cache_bytes)
+        cache = self.repository.transport.local(bounded(self.cache_bytes))
+        return await cache.refresh(self.repository)
 
     def other_model(self, head: Head) -> ConfigurationError:
         built = "embedder=None"

@@ -16,7 +16,7 @@ from redstore.memory.search import corrections
 from redstore.memory.search.engine import Engine, Search, find, score_of
 from redstore.memory.storage.encoding import NONE, StoredEntry
 from redstore.memory.storage.filter import Filter
-from redstore.memory.storage.repository import Repository, batches
+from redstore.memory.storage.repository import Repository, script_batches
 from redstore.transport import Script
 
 _TOUCH = Script("memory/touch")
@@ -65,7 +65,7 @@ async def _touch(
     session = NONE
     if session_id is not None:
         session = blake2b(session_id, digest_size=4).hexdigest().encode()
-    for batch in batches(entries, lambda entry: len(entry.content)):
+    for batch in script_batches(entries, lambda entry: len(entry.content)):
         now, *counts = (await repository.run(_TOUCH, session, *(e.id for e in batch))).split()
         used = load_time(now)
         for entry, count in zip(batch, counts, strict=True):

@@ -15,6 +15,7 @@ from redstore.memory.entry import PROFILES, MemoryEntry, MemoryTier, MemoryType
 from redstore.memory.storage import encoding
 from redstore.memory.storage.encoding import StoredEntry
 from redstore.memory.storage.filter import Filter
+from redstore.paging import batches
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
 from redstore.transport.scripts import Argument
@@ -35,7 +36,7 @@ LIST_OF = {type: str(PROFILES[type].code) for type in MemoryType} | {t: t[0] for
 _TYPE_WIDTH, _TIER_WIDTH = 24, 15
 
 
-def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+def script_batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
     """Split work into what one script can take. `size` gives an item's bytes."""
     batch: list[T] = []
     total = 0
@@ -101,8 +102,7 @@ class Repository:
 
     def _reads_of(self, ids: Sequence[bytes]) -> list[asyncio.Future[Any]]:
         return [
-            self.read("HMGET", b"memory-entries", *ids[start : start + BATCH_ENTRIES])
-            for start in range(0, len(ids), BATCH_ENTRIES)
+            self.read("HMGET", b"memory-entries", *some) for some in batches(ids, BATCH_ENTRIES)
         ]
 
     async def get_many(self, ids: Sequence[bytes]) -> dict[bytes, StoredEntry]:

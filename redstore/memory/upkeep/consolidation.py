@@ -16,7 +16,7 @@ from redstore.memory.search.engine import Engine
 from redstore.memory.search.statements import sentences
 from redstore.memory.search.terms import stems
 from redstore.memory.storage.encoding import EPISODE, NONE, StoredEntry
-from redstore.memory.storage.repository import BATCH_ENTRIES, Repository, batches
+from redstore.memory.storage.repository import BATCH_ENTRIES, Repository, script_batches
 from redstore.memory.upkeep import derived, tiers
 
 _AGE = timedelta(hours=12)
@@ -57,7 +57,7 @@ def _unsettled(group: list[_Source]) -> Iterator[list[_Source]]:
         return
     if settled and len(last := max(settled.values())) < BATCH_ENTRIES:
         loose += last
-    for part in batches(sorted(loose), lambda source: source.size):
+    for part in script_batches(sorted(loose), lambda source: source.size):
         if len(part) > 1 and _episode_id(part) not in settled:
             yield part
 
@@ -140,7 +140,7 @@ async def consolidate(engine: Engine, llm: LanguageModel | None) -> Consolidatio
     steps = (
         ([part] for part in plan)
         if llm
-        else batches(plan, lambda part: 8 * sum(s.size for s in part))
+        else script_batches(plan, lambda part: 8 * sum(s.size for s in part))
     )
     for parts in steps:
         found = await repository.get_many([source.id for part in parts for source in part])

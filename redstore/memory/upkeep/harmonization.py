@@ -24,8 +24,9 @@ from redstore.memory.storage.encoding import (
     VERDICT,
     StoredEntry,
 )
-from redstore.memory.storage.repository import BATCH_ENTRIES, batches
+from redstore.memory.storage.repository import BATCH_ENTRIES, script_batches
 from redstore.memory.upkeep import beliefs, derived, neighbours, verdicts
+from redstore.paging import batches
 from redstore.transport import Script
 
 _LINK = Script("memory/link")
@@ -73,8 +74,8 @@ class _Run:
         return spans
 
     async def _term_vectors(self) -> AsyncIterator[Array]:
-        for start in range(0, len(self.ids), BATCH_ENTRIES):
-            found = await self.repository.get_many(ids := self.ids[start : start + BATCH_ENTRIES])
+        for ids in batches(self.ids, BATCH_ENTRIES):
+            found = await self.repository.get_many(ids)
             texts = [found[id].entry.content if id in found else "" for id in ids]
             yield await asyncio.to_thread(term_vectors, texts)
 
@@ -93,14 +94,12 @@ class _Run:
 
     async def link(self, positions: Array, cosines: Array) -> None:
         least = _WORTH_SHOWING if self.llm else _WORTH_COMPARING
-        laters = np.flatnonzero(cosines[:, 0] >= _WORTH_COMPARING)
-        for start in range(0, len(laters), BATCH_ENTRIES):
-            page = laters[start : start + BATCH_ENTRIES]
+        laters = np.flatnonzero(cosines[:, 0] >= _WORTH_COMPARING).tolist()
+        for page in batches(laters, BATCH_ENTRIES):
+            rows = zip(page, positions[page].tolist(), cosines[page].tolist(), strict=True)
             near = {
                 self.ids[later]: {self.ids[p]: c for p, c in zip(ps, cs, strict=True) if c >= least}
-                for later, ps, cs in zip(
-                    page.tolist(), positions[page].tolist(), cosines[page].tolist(), strict=True
-                )
+                for later, ps, cs in rows
             }
             await self._link_page(near)
 
@@ -155,7 +154,7 @@ class _Run:
         groups = []
         for ids in clusters:
             newest = (found[id] for id in reversed(ids) if id in found)
-            members = next(batches(newest, lambda stored: len(stored.body)), [])[::-1]
+            members = next(script_batches(newest, lambda stored: len(stored.body)), [])[::-1]
             seen = derived.fingerprint((r.version + r.state[LATER] + r.id for r in members), 4)
             # A model's word on a cluster stands until the cluster changes.
             done = [seen + b"m"] if self.llm else [seen + b"r", seen + b"m"]
@@ -209,8 +208,7 @@ async def harmonize(engine: Engine, llm: LanguageModel | None) -> Harmonization:
         positions, cosines, clusters = await asyncio.to_thread(run.relate, spans)
         run.report.clusters = len(clusters)
         await run.link(positions, cosines)
-        step = 1 if llm else _CLUSTERS_AT_ONCE
-        for start in range(0, len(clusters), step):
-            await run.believe(clusters[start : start + step])
+        for some in batches(clusters, 1 if llm else _CLUSTERS_AT_ONCE):
+            await run.believe(some)
     await engine.repository.note_time("harmonized")
     return run.report

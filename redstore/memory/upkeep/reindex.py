@@ -6,7 +6,7 @@ from redstore.errors import BusyError
 from redstore.keys import show
 from redstore.memory.search.cache import changes_since
 from redstore.memory.search.engine import Engine
-from redstore.memory.storage.repository import BATCH_ENTRIES, Repository, batches
+from redstore.memory.storage.repository import BATCH_ENTRIES, Repository, script_batches
 from redstore.records import scan_pages
 from redstore.transport import Script
 
@@ -46,7 +46,7 @@ async def reindex(engine: Engine, only_from: bytes = b"") -> int:
     async for ids in _ids_to_embed(repository):
         found = (await repository.get_many(ids)).values()
         # Even with nothing to embed, a deletion may have completed the set.
-        for batch in list(batches(found, lambda stored: len(stored.body))) or [[]]:
+        for batch in list(script_batches(found, lambda stored: len(stored.body))) or [[]]:
             prepared, width = await engine.encoder.prepare([stored.entry for stored in batch])
             dimensions = width or dimensions
             rows = zip(batch, prepared, strict=True)

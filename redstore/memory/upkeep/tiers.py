@@ -3,7 +3,7 @@
 from heapq import nlargest
 
 from redstore.memory.entry import PROFILES, MemoryEntry, MemoryTier, MemoryType
-from redstore.memory.storage.repository import Repository, batches
+from redstore.memory.storage.repository import Repository, script_batches
 from redstore.transport import Script
 
 _MOVE = Script("memory/move")
@@ -36,7 +36,7 @@ async def retier(repository: Repository) -> int:
         deserved[merit[-1]] = MemoryTier.WARM
     movers = (id for id, (tier, _) in present.items() if tier != deserved.get(id, MemoryTier.COLD))
     moved = 0
-    for batch in batches(movers, lambda id: present[id][1]):
+    for batch in script_batches(movers, lambda id: present[id][1]):
         moves = (part for id in batch for part in (id, deserved.get(id, MemoryTier.COLD).value))
         moved += int(await repository.run(_MOVE, *moves))
     return moved
@@ -55,6 +55,6 @@ async def prune(
     if dry_run:
         return [id.decode() for id, _, _ in faded]
     deleted: list[str] = []
-    for batch in batches(faded, lambda each: each[2]):
+    for batch in script_batches(faded, lambda each: each[2]):
         deleted += map(bytes.decode, await repository.forget([each[:2] for each in batch]))
     return deleted
