@@ -69,12 +69,13 @@ class _Selector(_Poll):  # type: ignore[misc]
     """Passes work between threads and the loop, with as few thread switches as possible.
 
     Each system call gives up the GIL. So a busy loop polls only every `_BUSY_SECONDS`, and wakes
-    the waiting threads just before it does.
+    all waiting threads but the first just before it does.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.waking: list[Latch] = []
+        self._waking: list[Latch] = []
+        self._woke = False
         self._posted: deque[Callable[[], object]] = deque()
         self._polled = 0.0
         self._switching = _SwitchInterval()
@@ -90,15 +91,22 @@ class _Selector(_Poll):  # type: ignore[misc]
             self._asleep = False
             self._writer.send(b"!")
 
+    def wake(self, latch: Latch) -> None:
+        if self._woke:
+            self._waking.append(latch)
+        else:  # If it is the only one, the loop has ended its pass by the time that it runs.
+            self._woke = True
+            latch.release()
+
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         ready = []
         began = monotonic()
         if timeout != 0 or began - self._polled > _BUSY_SECONDS:
             if self._has_wakeups:
                 self._reader.recv(4096)
-            for latch in self.waking:
+            for latch in self._waking:
                 latch.release()
-            self.waking.clear()
+            self._waking, self._woke = [], False
             self._asleep = timeout != 0
             timeout = 0 if self._posted else timeout
             ready = super().select(timeout)
@@ -142,7 +150,7 @@ class Loop(asyncio.SelectorEventLoop):
         super().__init__(selector)
         self.set_default_executor(Threads(spawn))
         self.post = selector.post
-        self.wake = selector.waking.append
+        self.wake = selector.wake
         start(self._serve, ())
 
     def _serve(self) -> None:

@@ -32,7 +32,8 @@ class Held(Generic[F]):
             scopes.refuse_reentry(self._store, self._key)
         scope = self._scope = scopes.Scope(self._store, self._key, handler=False)
         self._value: object = None
-        self._waiting = background.loop().latch()
+        self._loop = background.loop()
+        self._waiting = self._loop.latch()
         task = self._task = background.Task(self._run(outer))
         try:
             self._waiting.acquire()
@@ -51,12 +52,12 @@ class Held(Generic[F]):
             await scopes.guarded(self._hold(), outer)
         finally:
             if self._value is None:
-                background.loop().wake(self._waiting)
+                self._loop.wake(self._waiting)
 
     async def _hold(self) -> None:
-        self._left: asyncio.Future[BaseException | None] = asyncio.Future()
+        self._left: asyncio.Future[BaseException | None] = self._loop.create_future()
         self._value = await self._block.__aenter__()
-        background.loop().wake(self._waiting)
+        self._loop.wake(self._waiting)
         try:
             error = await self._left
         except asyncio.CancelledError as cancelled:
@@ -77,14 +78,13 @@ class Held(Generic[F]):
     ) -> None:
         self._scope.leave()
         current.leave(self._block._lease)
-        task = self._task
-        if task.loop is not background.loop():
+        if self._loop is not background.loop():
             if error is None:
                 raise LeaseLostError("A turn stays with the process that took it. Start another.")
             return
-        task.loop.post(partial(self._leave, error))
+        self._loop.post(partial(self._leave, error))
         try:
-            task.result()
+            self._task.result()
         except RedstoreError:
             # The body's own error stands, unless it only says that the turn had ended.
             if error is None or isinstance(error, LeaseLostError):
