@@ -1,6 +1,5 @@
 """Finds, groups, retries and drops dead letters in bulk."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from redstore.admin.reading import chain_reads
 from redstore.admin.scanning import Progress
 from redstore.keys import Key, encode_id
 from redstore.limits import Duration
-from redstore.mailboxes import DeadLetter, DeadLetters
+from redstore.mailboxes import DeadLetter, DeadLetters, dead_letters
 from redstore.tasks import run_copies
 from redstore.transport import Script, Transport
 
@@ -38,6 +37,12 @@ class DeadFilter:
     error: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+
+    def _scores(self) -> tuple[int, bytes]:
+        """The range of its times in an index."""
+        least = 0 if self.since is None else codec.dump_time(self.since, "`since`")
+        until = self.until
+        return least, b"+inf" if until is None else b"(%d" % codec.dump_time(until, "`until`")
 
 
 @dataclass
@@ -67,24 +72,20 @@ async def _find(
     transport: Transport, partition: int, where: DeadFilter, most: int | None = None
 ) -> AsyncIterator[list[Any]]:
     """Pages of lua/mailboxes/find_dead.lua's letters, until there have been `most`."""
-    actor = b"" if where.key is None else encode_id(where.key, "key")
+    key = b"" if where.key is None else encode_id(where.key, "key")
     kind = b"" if where.kind is None else encode_id(where.kind, "kind")
     error = codec.dump_text(where.error or "", "`error`")
-    least = b"%d" % (0 if where.since is None else codec.dump_time(where.since, "`since`"))
-    end = b"+inf" if where.until is None else b"(%d" % codec.dump_time(where.until, "`until`")
+    least, end = where._scores()
     seen = count = 0
     while least is not None and (most is None or count < most):
-        reply = await transport.run_in(partition, _FIND, actor, kind, error, least, end, seen)
+        reply = await transport.run_in(partition, _FIND, key, kind, error, least, end, seen)
         least, seen, *letters = reply
         count += len(letters)
         yield [(at, partition, id, *rest) for id, at, *rest in letters]
 
 
 def _pages(transport: Transport, where: DeadFilter, most: int | None = None) -> AsyncIterator[Any]:
-    layout = transport.layout
-    partitions: Iterable[int] = range(layout.partitions)
-    if where.key is not None:
-        partitions = [layout.partition(encode_id(where.key, "key"))]
+    partitions = dead_letters.indexes(transport.layout, where.key)
     return chain_reads(_find(transport, each, where, most) for each in partitions)
 
 
@@ -143,11 +144,7 @@ class DeadLetterSearch:
         pages = _pages(self._transport, where or DeadFilter(), None if newest else limit)
         found = [each[:3] async for page in pages for each in page]
         found = (nlargest if newest else nsmallest)(limit or len(found), found)
-        load, letters = DeadLetters(self._transport)._load, list[DeadLetter]()
-        for start in range(0, len(found), _AT_ONCE):
-            loads = [load(partition, id) for _, partition, id in found[start : start + _AT_ONCE]]
-            letters += filter(None, await asyncio.gather(*loads))
-        return letters
+        return await dead_letters.read(self._transport, found)
 
     async def dead_groups(
         self, where: DeadFilter | None = None, *, per: Duration | None = None

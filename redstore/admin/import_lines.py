@@ -75,11 +75,11 @@ _COMMON = {
 }
 
 
-class _Header(TypedDict):
+class _FirstLine(TypedDict):
     id: str
 
 
-class _End(TypedDict):
+class _LastLine(TypedDict):
     redstore: Literal["end"]
     records: Annotated[int, Field(strict=True)]
 
@@ -188,7 +188,7 @@ class ExportReader:
                 elif "redstore" in line:
                     if record:
                         raise _Fault(_UNFINISHED)
-                    end = _validate(TypeAdapter(_End), line)["records"]
+                    end = _validate(TypeAdapter(_LastLine), line)["records"]
                     if end != count:
                         raise _Fault(f"counts {end:,} records, but {count:,} come before it")
                 else:
@@ -215,4 +215,4 @@ class ExportReader:
             raise _Fault("is not the header that `redstore export` writes")
         if line.get("format") != FORMAT:
             raise _Fault(f"names format {_quote(line.get('format'))}. Use a release that knows it")
-        self.export_id = _validate(TypeAdapter(_Header), line)["id"]
+        self.export_id = _validate(TypeAdapter(_FirstLine), line)["id"]

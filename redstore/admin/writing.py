@@ -29,7 +29,7 @@ class Imported:
 
 
 @dataclass(slots=True)
-class _Batch:
+class _Pending:
     arguments: list[Argument] = field(default_factory=list)
     records: int = 0
     size: int = 0
@@ -50,7 +50,7 @@ class RecordWriter:
         self._transport = transport
         self._export_id = export_id
         self._overwrite = overwrite
-        self._batches: dict[tuple[int, RecordType], _Batch] = {}
+        self._batches: dict[tuple[int, RecordType], _Pending] = {}
         self._waiting_bytes = 0
         self._in_flight: deque[tuple[RecordType, asyncio.Future[bytes]]] = deque()
         self._to_announce: list[StoredRecord] = []
@@ -64,7 +64,7 @@ class RecordWriter:
         contents = [_flatten(it, record.parts[name]) for name, it in record_type.parts.items()]
         size = sum([sum(map(len, items)) + 8 * len(items) for items in contents])
         staged = os.urandom(8).hex() + "." if size > _BATCH_BYTES else ""
-        batch = self._batches.get(where) or self._batches.setdefault(where, _Batch())
+        batch = self._batches.get(where) or self._batches.setdefault(where, _Pending())
         digest = self._digest(record, contents) if record_type.work else ""
         batch.arguments += record.id, record.user, record.expires, digest, staged
         for name, items in zip(record_type.parts, contents, strict=True):

@@ -1,8 +1,8 @@
 """Messages that failed for good. They are kept until someone retries or drops them."""
 
-import asyncio
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +12,7 @@ from typing import Any
 
 from redstore import codec, limits
 from redstore.errors import CorruptDataError, InvalidValueError
-from redstore.keys import Key, bucket_of, encode_id
+from redstore.keys import Key, Layout, bucket_of, encode_id
 from redstore.mailboxes.message import Envelope, open_envelope
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
@@ -57,37 +57,61 @@ def new_id_prefix(id: bytes) -> str:
     return f"{bucket_of(id):03x}{os.urandom(5).hex()}"
 
 
+def bucket_of_letter(id: str) -> int:
+    """Raises ValueError for text that is no dead letter's id."""
+    if not _LETTER_ID.fullmatch(id):
+        raise ValueError
+    return int(id[:3], 16)
+
+
+def indexes(layout: Layout, key: Key | None) -> dict[int, bytes]:
+    """By partition, the sorted sets of all dead letters or of one conversation's."""
+    if key is None:
+        return {each: layout.key(each, b"dead") for each in range(layout.partitions)}
+    id = encode_id(key, "key")
+    return {layout.partition(id): layout.record(b"failed", id)}
+
+
+async def read(transport: Transport, wanted: Iterable[tuple[Any, int, bytes]]) -> list[DeadLetter]:
+    """The dead letters that still exist, of those given by time, partition and id."""
+    found: list[DeadLetter] = []
+    keys = ((p, id, transport.layout.key(p, b"dead", id)) for _, p, id in wanted)
+    while batch := list(islice(keys, _BATCH)):
+        hashes = await replies([transport.read(p, "HGETALL", name) for p, _, name in batch])
+        for (_, id, name), flat in zip(batch, hashes, strict=True):
+            if flat:
+                found.append(_load(id, codec.pairs(flat), name))
+    return found
+
+
+def _load(id: bytes, stored: dict[bytes, bytes], name: bytes) -> DeadLetter:
+    try:
+        # A message may have died because its envelope was damaged, and must still be listed.
+        envelope = Envelope(stored[b"key"].decode(), "", None, None, {})
+        with suppress(CorruptDataError):
+            envelope = open_envelope(stored[b"key"], stored[b"envelope"], name)
+        return DeadLetter(
+            id.decode(),
+            envelope.key,
+            stored[b"kind"].decode(),
+            envelope.id,
+            envelope.payload,
+            envelope.timer,
+            int(stored[b"attempts"]),
+            stored[b"error"].decode(),
+            codec.load_time(stored[b"at"]),
+            stored.get(b"traceback", b"").decode(),
+        )
+    except (KeyError, ValueError):
+        raise codec.corrupt(name, "lacks a field, or has one that cannot be read") from None
+
+
 class DeadLetters:
     """`store.dead_letters`: messages that failed for good, kept until retried or dropped."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._layout = transport.layout
-
-    async def _load(self, partition: int, id: bytes) -> DeadLetter | None:
-        name = self._layout.key(partition, b"dead", id)
-        stored = codec.pairs(await self._transport.read(partition, "HGETALL", name))
-        if not stored:
-            return None
-        try:
-            # A message may have died because its envelope was damaged, and must still be listed.
-            envelope = Envelope(stored[b"key"].decode(), "", None, None, {})
-            with suppress(CorruptDataError):
-                envelope = open_envelope(stored[b"key"], stored[b"envelope"], name)
-            return DeadLetter(
-                id.decode(),
-                envelope.key,
-                stored[b"kind"].decode(),
-                envelope.id,
-                envelope.payload,
-                envelope.timer,
-                int(stored[b"attempts"]),
-                stored[b"error"].decode(),
-                codec.load_time(stored[b"at"]),
-                stored.get(b"traceback", b"").decode(),
-            )
-        except (KeyError, ValueError):
-            raise codec.corrupt(name, "lacks a field, or has one that cannot be read") from None
 
     async def list(self, key: Key | None = None, *, limit: int | None = None) -> list[DeadLetter]:
         """Read dead letters.
@@ -102,28 +126,16 @@ class DeadLetters:
         Raises:
             CorruptDataError: One of them is damaged.
         """
-        layout = self._layout
-        if key is None:
-            indexes = {each: layout.key(each, b"dead") for each in range(layout.partitions)}
-        else:
-            id = encode_id(key, "key")
-            indexes = {layout.partition(id): layout.record(b"failed", id)}
+        names = indexes(self._layout, key)
         last = -1 if limit is None else limits.count(limit, "limit") - 1
         pages = await replies(
-            [
-                self._transport.read(p, "ZRANGE", name, 0, last, "WITHSCORES")
-                for p, name in indexes.items()
-            ]
+            [self._transport.read(p, "ZRANGE", names[p], 0, last, "WITHSCORES") for p in names]
         )
         listed = [
             [(float(at), partition, id) for id, at in codec.pairs(reply).items()]
-            for partition, reply in zip(indexes, pages, strict=True)
+            for partition, reply in zip(names, pages, strict=True)
         ]
-        entries = islice(merge(*listed), limit)
-        found: list[DeadLetter] = []
-        while batch := [self._load(partition, id) for _, partition, id in islice(entries, _BATCH)]:
-            found += filter(None, await asyncio.gather(*batch))
-        return found
+        return await read(self._transport, islice(merge(*listed), limit))
 
     async def retry(self, letter: DeadLetter | str) -> bool:
         """Put a message back at the end of its mailbox, with its steps and fresh attempts.
@@ -156,5 +168,5 @@ class DeadLetters:
             raise InvalidValueError("Pass a DeadLetter, or its `id`.")
         if not _LETTER_ID.fullmatch(id):
             return False
-        partition = int(id[:3], 16) % self._layout.partitions
+        partition = bucket_of_letter(id) % self._layout.partitions
         return bool(int(await self._transport.run_in(partition, script, id)))

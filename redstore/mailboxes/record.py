@@ -1,6 +1,5 @@
 """Mail, as admin sees it. See redstore/records.py and lua/mailboxes/record.lua."""
 
-import re
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ from redstore import codec
 from redstore.errors import CorruptDataError
 from redstore.keys import show
 from redstore.limits import INTERRUPT_LEAD_MICROS
+from redstore.mailboxes.dead_letters import bucket_of_letter
 from redstore.mailboxes.message import Delivery, open_envelope
 from redstore.mailboxes.outbox import Outbox, load_entry, options_of, read_all
 from redstore.mailboxes.schedules import open_schedule
@@ -21,10 +21,10 @@ _INTERCEPT = Script("mailboxes/intercept")
 _ERASE_OUTBOX = Script("mailboxes/erase_outbox")
 
 
-def item(actor: bytes, envelope: bytes) -> dict[str, Any]:
+def item(conversation: bytes, envelope: bytes) -> dict[str, Any]:
     """A message or a timer. A damaged one is left for a worker to make a dead letter of."""
     with suppress(CorruptDataError):
-        found = open_envelope(actor, envelope, b"")
+        found = open_envelope(conversation, envelope, b"")
         return {"id": found.id, "timer": found.timer, "payload": found.payload}
     return {"id": None, "timer": None, "payload": envelope.decode(errors="replace")}
 
@@ -42,7 +42,7 @@ def _notes(record: StoredRecord, name: bytes) -> dict[str, Any]:
 
 def _mailbox(record: StoredRecord, user: bytes = b"") -> dict[str, Any]:
     stored, order = record.parts["mailbox"], record.parts["mail"]
-    kind, actor = record.id.split(b":", 1)
+    kind, key = record.id.split(b":", 1)
     if not order:
         raise CorruptDataError(
             f"{show(record.key)} has lost its order. Run `redstore doctor --repair`."
@@ -56,7 +56,7 @@ def _mailbox(record: StoredRecord, user: bytes = b"") -> dict[str, Any]:
             retry = int(float(stored.get(b"retry:" + name, 0)))
             items.append(
                 {
-                    **item(actor, stored.get(name, b"")),
+                    **item(key, stored.get(name, b"")),
                     "due_at": codec.load_time(at + (INTERRUPT_LEAD_MICROS if at < 0 else 0)),
                     "attempts": int(stored.get(b"tries:" + name, 0)),
                     "retry_at": moment(retry // 1000),
@@ -64,7 +64,7 @@ def _mailbox(record: StoredRecord, user: bytes = b"") -> dict[str, Any]:
                     **_steps(stored, notes.get("steps", 0), b":" + name, record.key),
                 }
             )
-    return {"key": actor.decode(), "kind": kind.decode(), "items": items}
+    return {"key": key.decode(), "kind": kind.decode(), "items": items}
 
 
 async def _settle_mailbox(_: Transport, record: StoredRecord) -> bool:
@@ -82,10 +82,10 @@ async def _settle_mailbox(_: Transport, record: StoredRecord) -> bool:
 
 
 def _outbox(record: StoredRecord, user: bytes = b"") -> dict[str, Any]:
-    kind, actor = record.id.split(b":", 1)
-    messages = [load_entry(kind, actor, entry, record.key) for entry in record.parts["outbox"]]
-    items = [item(actor, each.envelope) for each in messages if not user or _owns(user, each)]
-    return {"key": actor.decode(), "kind": kind.decode(), "items": items}
+    kind, key = record.id.split(b":", 1)
+    messages = [load_entry(kind, key, entry, record.key) for entry in record.parts["outbox"]]
+    items = [item(key, each.envelope) for each in messages if not user or _owns(user, each)]
+    return {"key": key.decode(), "kind": kind.decode(), "items": items}
 
 
 def _owns(user: bytes, delivery: Delivery) -> bool:
@@ -96,24 +96,24 @@ async def _erase_outbox(
     transport: Transport, partition: int, id: bytes, user: bytes
 ) -> dict[str, int]:
     """Take a user's messages out as a relay would, but leave only their ids in the mailbox."""
-    kind, actor = id.split(b":", 1)
-    found = await read_all(transport, Outbox(partition, kind, actor), partial(_owns, user))
+    kind, key = id.split(b":", 1)
+    found = await read_all(transport, Outbox(partition, kind, key), partial(_owns, user))
     names = [each.name for each in found]
-    await transport.run(_INTERCEPT, actor, kind, *names)
-    await transport.run_in(partition, _ERASE_OUTBOX, kind, actor, user, *names)
+    await transport.run(_INTERCEPT, key, kind, *names)
+    await transport.run_in(partition, _ERASE_OUTBOX, kind, key, user, *names)
     return {"messages": len(names)}
 
 
 def _schedules(record: StoredRecord, user: bytes = b"") -> dict[str, Any]:
-    kind, actor = record.id.split(b":", 1)
+    kind, key = record.id.split(b":", 1)
     stored = [each for name, each in record.parts["schedule"].items() if name != b"user"]
     items = [
         {name: envelope.fields[name] for name in ("timer", "cron", "tz", "payload")}
         | {"due_at": due_at}
-        for envelope, due_at in (open_schedule(actor, each, record.key) for each in stored)
+        for envelope, due_at in (open_schedule(key, each, record.key) for each in stored)
         if user in (b"", record.user, envelope.fields.get("owner", "").encode())
     ]
-    return {"key": actor.decode(), "kind": kind.decode(), "items": items}
+    return {"key": key.decode(), "kind": kind.decode(), "items": items}
 
 
 def _paused(record: StoredRecord) -> dict[str, Any]:
@@ -143,18 +143,12 @@ def _dead(record: StoredRecord) -> dict[str, Any]:
     }
 
 
-def _dead_bucket(id: bytes) -> int:
-    if not re.fullmatch(b"[0-9a-f]{16}", id):
-        raise ValueError
-    return int(id[:3], 16)
-
-
 def _result(record: StoredRecord) -> dict[str, Any]:
     (outcome,) = record.parts["result"]
-    message, kind, actor = record.id.decode().split(":", 2)
+    message, kind, key = record.id.decode().split(":", 2)
     failed = outcome.startswith(b"-")
     return {
-        "key": actor,
+        "key": key,
         "kind": kind,
         "message_id": message,
         "value": None if failed or outcome == b"+" else codec.load_json(outcome[1:], record.key),
@@ -164,9 +158,9 @@ def _result(record: StoredRecord) -> dict[str, Any]:
 
 
 def _seen(record: StoredRecord) -> dict[str, Any]:
-    kind, actor = record.id.decode().split(":", 1)
+    kind, key = record.id.decode().split(":", 1)
     ids = {id.decode(): moment(int(float(ends))) for id, ends in record.parts["seen"].items()}
-    return {"key": actor, "kind": kind, "ids": ids}
+    return {"key": key, "kind": kind, "ids": ids}
 
 
 DECLARED = Declaration(
@@ -193,7 +187,12 @@ DECLARED = Declaration(
             erase=_erase_outbox,
         ),
         RecordType(
-            "dead_letters", {"dead": "hash"}, _dead, _dead_bucket, work=True, reads={"dead": None}
+            "dead_letters",
+            {"dead": "hash"},
+            _dead,
+            lambda id: bucket_of_letter(id.decode()),
+            work=True,
+            reads={"dead": None},
         ),
         RecordType("results", {"result": "string"}, _result, bucket_after(2)),
         RecordType("seen_ids", {"seen": "zset"}, _seen, bucket_after(1), counts=()),

@@ -11,7 +11,7 @@ from redstore.transport import Settings, Transport
 _GONE, _NO_EXPIRY = -2, -1
 
 
-class Source:
+class ForeignKeys:
     """The keys under a prefix, on every primary."""
 
     def __init__(self, transport: Transport) -> None:
@@ -43,7 +43,7 @@ class Source:
 
 
 @asynccontextmanager
-async def open_source(url: str, prefix: str) -> AsyncIterator[Source]:
+async def open_source(url: str, prefix: str) -> AsyncIterator[ForeignKeys]:
     """Connect to the Redis at `url` and scan it. Nothing is written there."""
     settings = Settings(
         url,
@@ -56,7 +56,7 @@ async def open_source(url: str, prefix: str) -> AsyncIterator[Source]:
     )
     transport = Transport(settings)
     try:
-        source = Source(transport)
+        source = ForeignKeys(transport)
         await source.scan(prefix)
         yield source
     finally:
