@@ -95,6 +95,10 @@ class RecordType:
         return self.core or self.name
 
     @cached_property
+    def is_one_hash(self) -> bool:
+        return [*self.parts.values()] == ["hash"]
+
+    @cached_property
     def shape(self) -> str:
         """The parts as lua/admin/parts.lua takes them."""
         return " ".join(f"{name} {redis_type}" for name, redis_type in self.parts.items())
@@ -192,6 +196,14 @@ async def scan_pages(
 def moment(millis: bytes | int | None) -> datetime | None:
     """Milliseconds since 1970 as a time. None and 0 stand for never."""
     return codec.load_time(int(millis) * 1000) if millis else None
+
+
+def with_last_items(values: dict[str, Any], last: int) -> dict[str, Any]:
+    """A copy in which each list has only its `last` items."""
+    return {
+        name: value[max(0, len(value) - last) :] if isinstance(value, list) else value
+        for name, value in values.items()
+    }
 
 
 def bucket_after(colons: int) -> Callable[[bytes], int]:

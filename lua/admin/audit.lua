@@ -30,7 +30,7 @@ local function check_records(repair)
     for _, entry in ipairs(live and declared.entries(id, user) or {}) do
       if not is_there(entry) then
         if not entry.optional then found[#found + 1] = key end
-        if repair then declared.list(id, user, expires) end
+        if repair then declared.relist(id, user, expires) end
         break
       end
     end

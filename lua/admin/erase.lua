@@ -21,7 +21,7 @@ return require("lib/receipt").once(function()
   end
   if #members == 0 then return "done" end
   local owned, registry = require("admin/owned_records"), require("records/registry")
-  local records, done = owned.find(user, members, MOST)
+  local records, done = owned.find(user, members, nil, MOST)
   local reply, totals, staying = { (more or done < #members) and "more" or "done" }, {}, {}
   for _, record in ipairs(records) do
     local name, id = record[1], record[2]

@@ -3,28 +3,29 @@
 -- ARGV: type, the milliseconds that one may be idle, then ids.
 -- Returns "<deleted> <given an expiry>".
 local base = require("lib/base")
+local exists = require("records/helpers").exists
 local registry = require("records/registry")
 local declared, idle = registry.get(ARGV[1]), tonumber(ARGV[2])
 
-local function has_work(actor)
+local function has_work(conversation)
   for _, name in ipairs({ "mailbox", "schedule" }) do
-    for _, id in ipairs(registry.get(name).of_actor(actor)) do
-      if redis.call("EXISTS", registry.main(name, id)) == 1 then return true end
+    for _, id in ipairs(registry.get(name).of_conversation(conversation)) do
+      if exists(name, id) then return true end
     end
   end
-  return redis.call("EXISTS", base.key("lease", actor)) == 1
+  return exists("lease", conversation)
 end
 
 local function expire(id, key, expires)
   redis.call("HSET", key, "expires", expires)
   for _, name in ipairs(declared.keys) do redis.call("PEXPIREAT", base.key(name, id), expires) end
-  declared.list(id, declared.owner(id), expires)
+  declared.relist(id, declared.owner(id), expires)
 end
 
 return { run = function(write)
   local deleted, expiring = 0, 0
   for i = 3, #ARGV do
-    local id, key = ARGV[i], registry.main(ARGV[1], ARGV[i])
+    local id, key = ARGV[i], base.key(declared.main, ARGV[i])
     local f = redis.pcall("HMGET", key, "updated", "expires")
     -- A record that does not say when it was last written counts as written now.
     local expires = math.floor((tonumber(f[1]) or base.micros()) / 1000) + idle

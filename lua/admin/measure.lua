@@ -1,25 +1,23 @@
 #!lua flags=no-writes
--- Weigh keys of one name. ARGV: that name, then ids ("" for a key that has none).
--- Returns how many exist, their bytes (-1 if the server does not tell), and for slots each
--- state followed by its count.
+-- Weigh keys. ARGV: the names of the keys of an id, with spaces, then ids ("" if a key has none).
+-- Returns the bytes of each id, 0 if it is gone and below 0 if the server does not tell; and for
+-- slots each state (ABSENT for none), followed by its count.
 local base = require("lib/base")
-local name = ARGV[1]
-local group = name == "slot" and require("records/registry").get(name, "slots").group
-local found, counts = { 0, 0 }, {}
+local sizes, counts, states, told = {}, {}, {}, true
 
-for i = 2, #ARGV do
-  local key = ARGV[i] == "" and base.prefix .. name or base.key(name, ARGV[i])
-  local bytes = found[2] >= 0 and redis.pcall("MEMORY", "USAGE", key)
-  if type(bytes) == "table" then found[2] = -1 end
-  if type(bytes) == "number" then found[2] = found[2] + bytes end
-  if type(bytes) == "number" or redis.call("EXISTS", key) == 1 then
-    found[1] = found[1] + 1
-    local label = group and group(ARGV[i])
-    if label then counts[label] = (counts[label] or 0) + 1 end
+for name in ARGV[1]:gmatch("%S+") do
+  for i = 2, #ARGV do
+    local key = ARGV[i] == "" and base.prefix .. name or base.key(name, ARGV[i])
+    local bytes = told and redis.pcall("MEMORY", "USAGE", key) or 0
+    told = told and type(bytes) == "number"
+    if not told then bytes = -redis.call("EXISTS", key) end
+    sizes[i - 1] = (sizes[i - 1] or 0) + bytes
+    if name == "slot" and bytes ~= 0 then
+      local state = redis.pcall("HGET", key, "state")
+      if type(state) ~= "string" then state = base.ABSENT end
+      counts[state] = (counts[state] or 0) + 1
+    end
   end
 end
-for label, count in pairs(counts) do
-  found[#found + 1] = label
-  found[#found + 1] = count
-end
-return found
+for state, count in pairs(counts) do states[#states + 1], states[#states + 2] = state, count end
+return { sizes, states }

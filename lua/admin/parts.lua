@@ -49,7 +49,7 @@ function parts.read(key, type, cursor, paged, largest)
     if paged and (cursor ~= "0" or base.read("ZCARD", key) > WHOLE_ORDER) then
       return scan("ZSCAN", key, cursor)
     end
-    return base.read("ZRANGE", key, 0, -1, "WITHSCORES")
+    return base.read("ZRANGE", key, "0", "-1", "WITHSCORES")
   elseif type == "stream" then
     return read_stream(key, cursor)
   elseif type == "list" then

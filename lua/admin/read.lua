@@ -1,46 +1,54 @@
 #!lua flags=no-writes
--- Read records of one type, as many as fit a reply.
+-- Read records of one type, as many as fit a reply. Only the last may be cut short.
 -- ARGV: type, its feature, shape, the part and cursor at which the first record goes on, then ids.
--- Returns, for a leading share of the ids, the name of a damaged key or else: user, expiry, stamp,
--- the part and the cursor to go on at (0 if it is whole), then the content of each part.
+-- Returns the last record's stamp, and the part and cursor at which it goes on (0 if it is whole);
+-- then for a leading share of the ids: user, expiry (0 for none) and the content of each part. For
+-- a record with a damaged key, that key and -1 stand in place of the first two.
 local base = require("lib/base")
+local helpers = require("records/helpers")
 local parts = require("admin/parts")
 local declared, shape = require("records/registry").get(ARGV[1], ARGV[2]), parts.parse(ARGV[3])
-local BYTES = 500000
-local paged, total = declared.stamp or shape[1][2] == "stream", 0
+local first, start, largest_of = tonumber(ARGV[4]), ARGV[5], declared.largest
+local paged, NONE = declared.stamp or shape[1][2] == "stream", {}
+local found, total = { "", 0, "" }, 0
 
-local function read(id, first, cursor)
-  local expires = require("records/helpers").expiry(base.key(ARGV[1], id))
-  local stamp = declared.stamp and declared.stamp(id) or ""
-  local record = { declared.owner(id) or "", expires or 0, stamp, 0, "" }
-  local limit, largest = total + BYTES, declared.largest and tonumber(declared.largest(id) or "")
+-- Fills in the reply after position `at`.
+local function read(id, at)
+  local limit, cursor = total + limits.REPLY_BYTES, start
+  local largest = largest_of and tonumber(largest_of(id) or "")
   for part = first, #shape do
-    local key, content = base.key(shape[part][1], id), nil
+    local key, content = base.key(shape[part][1], id), NONE
     while cursor and (total < limit or not paged) do
       local items
       items, cursor = parts.read(key, shape[part][2], cursor, paged, largest)
       for i = 1, #items do total = total + #items[i] + 8 end
-      if content then
-        for i = 1, #items do content[#content + 1] = items[i] end
-      else
+      if content == NONE then
         content = items
+      else
+        for i = 1, #items do content[#content + 1] = items[i] end
       end
     end
-    record[#record + 1] = content or {}
+    found[at + 2 + part] = content
     if cursor then
-      record[4], record[5] = part, cursor
+      found[2], found[3] = part, cursor
       break
     end
     cursor = "0"
   end
-  return record
+  if found[2] > 0 or first > 1 or start ~= "0" then
+    found[1] = declared.stamp and declared.stamp(id) or ""
+  end
+  found[at + 1] = declared.owner(id) or ""
+  found[at + 2] = helpers.expiry(base.key(ARGV[1], id)) or 0
 end
 
-local found = {}
 for i = 6, #ARGV do
-  if total >= BYTES then break end
-  local readable, record = pcall(read, ARGV[i], tonumber(ARGV[4]), ARGV[5])
-  if not readable then record = base.damaged_key(record) or error(record, 0) end
-  found[#found + 1] = record
+  if total >= limits.REPLY_BYTES then break end
+  local at = #found
+  for n = 1, 2 + #shape do found[at + n] = NONE end
+  local readable, failure = pcall(read, ARGV[i], at)
+  if not readable then
+    found[at + 1], found[at + 2], found[2] = base.damaged_key(failure) or error(failure, 0), -1, 0
+  end
 end
 return found

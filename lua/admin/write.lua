@@ -69,13 +69,13 @@ local function store(record)
   local keys = {}
   for i, name in ipairs(names) do keys[i] = base.key(name, id) end
   if not declared.merge and redis.call("EXISTS", unpack(keys)) > 0 then
-    if not overwrite and redis.call("EXISTS", registry.main(ARGV[1], id)) == 1 then return 2 end
+    if not overwrite and require("records/helpers").exists(declared.main, id) then return 2 end
     declared.delete(id, declared.owner(id), "cleared")
   end
   local new = put(record)
   for i = 1, record.expires and #keys or 0 do redis.call("PEXPIREAT", keys[i], record.expires) end
   if declared.renew then declared.renew(id, receipt.token) end
-  declared.list(id, record.user, record.expires)
+  declared.relist(id, record.user, record.expires)
   if is_work then imported.add(record.digest) end
   return new and 1 or 2
 end

@@ -2,37 +2,42 @@
 local base = require("lib/base")
 local helpers = require("records/helpers")
 
-local function lacks(key_of)
-  local entries = redis.call("HLEN", key_of("memory-entries"))
-  return redis.call("ZCARD", key_of("memory-order")) < 2 * entries
-    or redis.call("EXISTS", key_of("memory-digests")) == 0
-end
-
 local memory = {
   keys = {
     "memory", "memory-entries", "memory-rows",
     "memory-order", "memory-digests", "memory-log", "memory-next",
   },
   main = "memory-entries",
-  count = function(id) return { memories = base.read("HLEN", base.key("memory-entries", id)) } end,
   -- Its log tells what else changed between pages: see memory/copy_changes.
   stamp = helpers.field("memory", "epoch"),
   revision = helpers.field("memory", "revision"),
-  renew = function(id, token)
-    local key = base.key("memory", id)
-    local position = redis.call("XADD", base.key("memory-log", id), "*", "revision", token)
-    redis.call("HDEL", key, "reindexing")
-    redis.call("HSET", key, "epoch", token, "revision", token, "position", position)
-  end,
   derived = { "memory-order", "memory-digests" },
-  derive = function(key_of, name, items)
-    if name ~= "memory-entries" then return end
-    local entry = require("memory/entry")
-    local order, digests = key_of("memory-order"), key_of("memory-digests")
-    for i = 1, #items, 2 do entry.list(entry.parse(items[i], items[i + 1]), order, digests) end
-  end,
-  lacks = lacks,
-  torn = function(id) return lacks(function(name) return base.key(name, id) end) end,
 }
+
+function memory.count(id)
+  return { memories = base.read("HLEN", base.key("memory-entries", id)) }
+end
+
+function memory.renew(id, token)
+  local key = base.key("memory", id)
+  local position = redis.call("XADD", base.key("memory-log", id), "*", "revision", token)
+  redis.call("HDEL", key, "reindexing")
+  redis.call("HSET", key, "epoch", token, "revision", token, "position", position)
+end
+
+function memory.derive(key_of, name, items)
+  if name ~= "memory-entries" then return end
+  local entry = require("memory/entry")
+  local order, digests = key_of("memory-order"), key_of("memory-digests")
+  for i = 1, #items, 2 do entry.list(entry.parse(items[i], items[i + 1]), order, digests) end
+end
+
+function memory.lacks(key_of)
+  local entries = redis.call("HLEN", key_of("memory-entries"))
+  return redis.call("ZCARD", key_of("memory-order")) < 2 * entries
+    or redis.call("EXISTS", key_of("memory-digests")) == 0
+end
+
+function memory.torn(id) return memory.lacks(function(name) return base.key(name, id) end) end
 
 return { records = { memory = memory } }

@@ -2,24 +2,40 @@
 local base = require("lib/base")
 local helpers = {}
 
+local function itself(id) return id end
+
+local function only_itself(id) return { id } end
+
 -- Completes a type whose id is that of its conversation, so that `inspect` and erasure find it.
-function helpers.per_actor(declared)
-  declared.actor = function(id) return id end
-  declared.of_actor = function(actor) return { actor } end
+function helpers.per_conversation(declared)
+  declared.conversation, declared.of_conversation = itself, only_itself
   return declared
 end
 
--- A function of an id that gives one field of its hash, or false.
-function helpers.field(key_name, field)
-  return function(id)
-    local value = redis.pcall("HGET", base.key(key_name, id), field)
-    return type(value) == "string" and value ~= "" and value
-  end
+-- One field of a hash, or false if it is empty or cannot be read.
+function helpers.get(key_name, id, field)
+  local value = redis.pcall("HGET", base.key(key_name, id), field)
+  return type(value) == "string" and value ~= "" and value
 end
+
+-- `get`, as a function of the id.
+function helpers.field(key_name, field)
+  return function(id) return helpers.get(key_name, id, field) end
+end
+
+function helpers.exists(key_name, id) return redis.call("EXISTS", base.key(key_name, id)) == 1 end
 
 -- The entry in a user's index, if there is a user.
 function helpers.owned(user, member)
-  return user and { base.key("owned", user), member } or nil
+  return user and user ~= "" and { base.key("owned", user), member, expiring = true } or nil
+end
+
+-- Writes those of a record's `entries` that need no score of their own.
+function helpers.add_entries(entries, expires)
+  for _, entry in pairs(entries) do
+    if entry.set then redis.call("SADD", entry[1], entry[2]) end
+    if entry.expiring then require("lib/index").put(entry[1], entry[2], expires) end
+  end
 end
 
 function helpers.is_listed(user, member)
@@ -37,17 +53,16 @@ function helpers.named_user(id)
   return part and helpers.unescape(part)
 end
 
--- The owner of a record that does not say whose it is: the user in its actor's key if that user
--- lists it, or else the owner of the actor's slot.
-function helpers.listing_user(name, id, actor)
-  local user = helpers.named_user(actor)
-  return helpers.is_listed(user, name .. ":" .. id) and user or helpers.field("slot", "user")(actor)
+-- The owner of a record that does not say whose it is: the user in its conversation's key if that
+-- user lists it, or else the owner of the conversation's slot.
+function helpers.listing_user(name, id, conversation)
+  local user = helpers.named_user(conversation)
+  return helpers.is_listed(user, name .. ":" .. id) and user
+    or helpers.get("slot", conversation, "user")
 end
 
 -- What stands before and after the first colon.
-function helpers.split(text)
-  return text:match("^([^:]*):?(.*)$")
-end
+function helpers.split(text) return text:match("^([^:]*):?(.*)$") end
 
 -- The moment, in milliseconds, at which a key expires, or nil.
 function helpers.expiry(key)

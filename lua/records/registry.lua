@@ -2,17 +2,17 @@
 -- which returns { records = { <name> = type }, indexes = { <name> = index } }. It must not require
 -- lib/receipt, even indirectly, since read-only scripts load it. redstore/records.py is the other
 -- half. Every field of a type is optional; the defaults suit one key that is listed with index.own.
+-- Write each function at the top level, so that scripts that never call it go without it.
 --
 --   keys                      the names of its keys, if it has several
 --   main                      the key without which it does not exist, if that is not the first
 --   owner(id)                 its user, or false. By default the field `user` of its hash or of its
 --                             stream's first entry, or else see helpers.listing_user
---   actor(id)                 the conversation that it belongs to
---   of_actor(actor, most)     the ids that a conversation's records may have. See records/helpers
+--   conversation(id)          the conversation that it belongs to
+--   of_conversation(id, most) the ids that a conversation's records may have. See records/helpers
 --   entries(id, user)         the index entries that must lead to it, as { sorted set, member }
---   list(id, user, expires)   writes those entries
+--   relist(id, user, expires) writes those entries, if they are more than users'
 --   delete(id, user, reason)  removes it with them, and voids a turn that may have read it
---   group(id)                 for slots, the state by which `stats` counts it
 -- Erasure:
 --   holds(id, user)           whether it holds something of this user's, who may not be its owner
 --   count(id, user)           how many things those are, by name
@@ -21,6 +21,7 @@
 --   disown(id, user)          then runs in place of `erase`, to take the user's name off it
 --   strict                    its id can pass to another user, so it counts only if `owner` agrees;
 --                             and erasing it voids the turn on that id
+--   always_listed             its user lists it, so erasure need not look through conversations
 --   lapses                    its entry in `owned` may outlive it, and expires by itself
 -- Export, import and repair:
 --   stamp(id)                 if it can be read in pages: text that holds while those fit together
@@ -40,51 +41,53 @@
 -- or a key that leads to one record, with stale(key, id).
 local base = require("lib/base")
 local helpers = require("records/helpers")
-local registry, complete, all = {}, {}, nil
+local registry, defaults, complete, types = {}, {}, {}, nil
+local owned = { expiring = true }
 
--- Loading every feature costs as much as reading several records, so it waits until it is needed.
-local function declarations()
-  if all then return all end
-  all = { types = {}, indexes = {}, first_keys = {} }
-  for _, feature in ipairs(require("records/declared")) do
-    for name, declared in pairs(feature.indexes or {}) do all.indexes[name] = declared end
-    for name, declared in pairs(feature.records or {}) do
-      all.types[name] = declared
-      for _, key in ipairs(declared.keys or {}) do all.first_keys[key] = name end
-    end
+-- Each default takes the type first.
+function defaults.owner(it, id)
+  local key = base.key(it.name, id)
+  local user = redis.pcall("HGET", key, "user")
+  if type(user) ~= "table" then return user ~= "" and user end
+  local first = redis.pcall("XRANGE", key, "-", "+", "COUNT", 1)[1]
+  for i = 1, first and #first[2] or 0, 2 do
+    if first[2][i] == "user" and first[2][i + 1] ~= "" then return first[2][i + 1] end
   end
-  return all
+  return it.conversation and helpers.listing_user(it.name, id, it.conversation(id)) or false
 end
 
-local function with_defaults(name, it)
-  local defaults = { keys = { name }, main = name }
+function defaults.entries(it, id, user) return { helpers.owned(user, it.name .. ":" .. id) } end
 
-  function defaults.owner(id)
-    local key = base.key(name, id)
-    local user = redis.pcall("HGET", key, "user")
-    if type(user) ~= "table" then return user ~= "" and user end
-    local first = redis.pcall("XRANGE", key, "-", "+", "COUNT", 1)[1]
-    for i = 1, first and #first[2] or 0, 2 do
-      if first[2][i] == "user" and first[2][i + 1] ~= "" then return first[2][i + 1] end
-    end
-    return it.actor and helpers.listing_user(name, id, it.actor(id)) or false
+function defaults.relist(it, id, user, expires)
+  helpers.add_entries(it.entries(id, user), expires)
+end
+
+function defaults.count(it) return { [it.name] = 1 } end
+
+function defaults.holds(it, id, user) return (it.owner(id) or user) == user end
+
+function defaults.erase(it, id, user) it.delete(id, user, "erased") end
+
+function defaults.delete(it, id, user)
+  for _, key in ipairs(it.keys) do redis.call("UNLINK", base.key(key, id)) end
+  require("lib/index").disown(user, it.name, id)
+end
+
+-- A default is bound to a type when it is first needed.
+local WITH_DEFAULTS = { __index = function(it, field)
+  local default = defaults[field]
+  if default then it[field] = function(...) return default(it, ...) end end
+  return rawget(it, field)
+end }
+
+-- Every type by name, perhaps without its defaults. This loads all features.
+function registry.declared()
+  if types then return types end
+  types = {}
+  for _, feature in ipairs(require("records/declared")) do
+    for name, it in pairs(feature.records or {}) do types[name] = it end
   end
-
-  function defaults.entries(id, user) return { helpers.owned(user, name .. ":" .. id) } end
-  function defaults.list(id, user, expires) require("lib/index").own(user, name, id, expires) end
-  function defaults.count() return { [name] = 1 } end
-  function defaults.holds(id, user) return (it.owner(id) or user) == user end
-  function defaults.erase(id, user) it.delete(id, user, "erased") end
-
-  function defaults.delete(id, user)
-    for _, key in ipairs(it.keys) do redis.call("UNLINK", base.key(key, id)) end
-    require("lib/index").disown(user, name, id)
-  end
-
-  for field, default in pairs(defaults) do
-    if it[field] == nil then it[field] = default end
-  end
-  return it
+  return types
 end
 
 -- The type of this name. One that no feature declares has the defaults. Naming its `feature` saves
@@ -92,43 +95,35 @@ end
 function registry.get(name, feature)
   if not complete[name] then
     local own = feature and require(feature .. "/record")
-    complete[name] = with_defaults(name, (own and own.records or declarations().types)[name] or {})
+    local it = (own and own.records or registry.declared())[name] or {}
+    it.name, it.keys, it.main = name, it.keys or { name }, it.main or name
+    complete[name] = setmetatable(it, WITH_DEFAULTS)
   end
   return complete[name]
 end
 
 -- The name of the type that has keys of this name.
 function registry.type_of(key_name)
-  return declarations().first_keys[key_name] or key_name
-end
-
--- The key without which a record does not exist.
-function registry.main(name, id)
-  return base.key(registry.get(name).main, id)
-end
-
--- What a conversation may have, as { name, ids, keys } for each type, the longest list first.
-function registry.of_actor(actor, most)
-  local found = {}
-  for name, declared in pairs(declarations().types) do
-    local ids = declared.of_actor and declared.of_actor(actor, most)
-    if ids and ids[1] then found[#found + 1] = { name, ids, declared.keys } end
+  if registry.declared()[key_name] then return key_name end
+  for name, it in pairs(types) do
+    for _, key in ipairs(it.keys or {}) do
+      if key == key_name then return name end
+    end
   end
-  table.sort(found, function(a, b) return #a[2] > #b[2] or (#a[2] == #b[2] and a[1] < b[1]) end)
-  return found
+  return key_name
 end
 
-local owned = {
-  expiring = true,
-  target = function(member)
-    local name, id = helpers.split(member)
-    local declared = registry.get(registry.type_of(name))
-    return not declared.lapses and declared.main .. ":" .. id
-  end,
-}
+function owned.target(member)
+  local name, id = helpers.split(member)
+  local declared = registry.get(registry.type_of(name))
+  return not declared.lapses and declared.main .. ":" .. id
+end
 
 function registry.index(name)
-  return name == "owned" and owned or declarations().indexes[name]
+  for _, feature in ipairs(require("records/declared")) do
+    if feature.indexes and feature.indexes[name] then return feature.indexes[name] end
+  end
+  return name == "owned" and owned
 end
 
 return registry

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from redstore import codec
 from redstore.admin.dead import DeadFilter
-from redstore.keys import encode_id
+from redstore.mailboxes import dead_letters
 from redstore.mailboxes.backlog import Queue
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
@@ -31,28 +31,18 @@ async def backlog(
     share = _SAMPLE_MAILBOXES // transport.layout.partitions
     found = await transport.run_everywhere(_BACKLOG, share, *kinds)
     for _, *by_kind in found:
-        for kind, halted, exact, ready, later, paused, waited, id in by_kind:
+        for kind, halted, exact, sums in by_kind:
             queue = queues.setdefault(kind.decode(), SampledQueue())
-            queue.ready += ready
-            queue.later += later
-            queue.paused += paused
+            queue._add(*sums)
             queue.exact &= bool(exact)
             queue.halted |= bool(halted)
-            if id and waited / 1e6 >= (queue.oldest or 0):
-                queue.oldest, queue.oldest_key = waited / 1e6, id.decode()
     return dict(sorted(queues.items())), sum(each[0] for each in found)
 
 
 async def recent_dead(transport: Transport, where: DeadFilter) -> DeadFilter:
     """Move the filter's `since` forward until it leaves a few thousand letters to look through."""
-    layout = transport.layout
-    if where.key is None:
-        indexes = {each: layout.key(each, b"dead") for each in range(layout.partitions)}
-    else:
-        id = encode_id(where.key, "key")
-        indexes = {layout.partition(id): layout.record(b"failed", id)}
-    least = b"-inf" if where.since is None else b"(%d" % codec.dump_time(where.since, "`since`")
-    end = b"+inf" if where.until is None else b"(%d" % codec.dump_time(where.until, "`until`")
+    indexes = dead_letters.indexes(transport.layout, where.key)
+    least, end = where._scores()
     counts = await replies(
         [transport.read(p, "ZCOUNT", index, least, end) for p, index in indexes.items()]
     )

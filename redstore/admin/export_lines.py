@@ -5,8 +5,7 @@ A large record goes on over several lines, since a line takes many times its siz
 
 import os
 from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -72,16 +71,21 @@ def _pieces(record: StoredRecord) -> Iterator[tuple[dict[str, Any], bool]]:
         yield shares, piece < count
 
 
-def dump_record(record: StoredRecord) -> Iterator[bytes]:
+def dump_record(record: StoredRecord) -> Iterable[bytes]:
     start: dict[str, Any] = {"kind": record.type.name, "id": record.id}
     if record.user:
         start["user"] = record.user
     if record.expires:
         start["expires"] = record.expires
-    if [*record.type.parts.values()] == ["hash"]:
-        with suppress(ValueError):  # Only an edit by hand leaves bytes that are not text.
-            yield to_json(start | record.parts) + b"\n"
-            return
+    if record.type.is_one_hash:
+        try:
+            return [to_json(start | record.parts) + b"\n"]
+        except ValueError:
+            pass  # Only an edit by hand leaves bytes that are not text.
+    return _dump_lines(record, start)
+
+
+def _dump_lines(record: StoredRecord, start: dict[str, Any]) -> Iterator[bytes]:
     for shares, more in _pieces(record):
         line = start | {"more": True} if more else start
         parts = {name: _dump_part(record.type, name, s) for name, s in shares.items()}

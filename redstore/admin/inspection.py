@@ -1,10 +1,7 @@
 """Everything about one key, for the question: why is this chat stuck?"""
 
-import asyncio
-from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
@@ -13,19 +10,18 @@ from redstore.admin import redis_cli, stalls
 from redstore.admin.reading import read_records
 from redstore.admin.stalls import Stall
 from redstore.errors import CorruptDataError
-from redstore.mailboxes import backlog
-from redstore.mailboxes.backlog import Mailbox
-from redstore.records import READS, RecordType, StoredRecord, registry
+from redstore.mailboxes.backlog import Mailbox, load_mailbox
+from redstore.paging import call_each
+from redstore.records import READS, RecordType, StoredRecord, registry, with_last_items
 from redstore.sessions import Session
 from redstore.sessions import record as sessions
 from redstore.slots import record as slots
 from redstore.transport import Script, Transport
-from redstore.turns import record as turns
-from redstore.turns.record import Holder
+from redstore.turns.record import Holder, load_holder
 from redstore.workers.heartbeats import live_workers
 
-_OF_ACTOR = Script("admin/of_actor")
-_MOST_OF_A_TYPE = 10
+_INSPECT = Script("admin/inspect")
+_MOST = 10  # Of the records of a type, and of the messages and the timers of a mailbox.
 # The types that have fields of their own in an Inspection.
 _IN_FIELDS = {"slot", "session", "mailbox", "dead"}
 
@@ -61,84 +57,83 @@ class Inspection:
         return bool(self.commands or self.records)
 
 
-async def _summaries(
-    transport: Transport, partition: int, record_type: RecordType, id: bytes, last: int
-) -> list[dict[str, Any]]:
-    if record_type.summary:
-        return [await record_type.summary(transport, id, last)]
-    return [
-        {
-            name: value[max(0, len(value) - last) :] if isinstance(value, list) else value
-            for name, value in record.view().items()
-        }
-        async for record in read_records(transport, partition, record_type, [id])
-    ]
-
-
 async def inspect(transport: Transport, id: bytes, last: int) -> Inspection:
-    partition, declared = transport.layout.partition(id), registry()
-    now, *keys = await transport.run(_OF_ACTOR, id, _MOST_OF_A_TYPE, *declared.reads)
-    found = Inspection(id.decode(), codec.load_time(now))
-    ttls = {name.decode(): left for name, _, _, left in keys}
-    names = ttls.keys()
-    reads, others = {}, dict[tuple[RecordType, bytes], None]()
-    for name, key_id, type_name, _ in sorted(keys, key=itemgetter(2), reverse=True):  # Slot first.
+    partition = transport.layout.partition(id)
+    pending = transport.run(_INSPECT, id, _MOST, *registry().reads)
+    session, message_count, session_end, damage = None, 0, None, []
+    try:  # This leaves together with the script.
+        session, message_count, session_end = await sessions.inspect(transport, id, last)
+    except CorruptDataError as error:
+        damage.append(str(error))
+    except BaseException:
+        pending.cancel()
+        raise
+    now, keys, damaged, slot, expires, lease, waiters, dead_letters, mailboxes = await pending
+    damage += [str(codec.corrupt(key, "is damaged")) for key in dict.fromkeys(damaged)]
+    found = Inspection(
+        id.decode(),
+        codec.load_time(now),
+        session=session,
+        message_count=message_count,
+        holder=load_holder(lease, now) if lease else None,
+        waiters=waiters,
+        mailboxes=[load_mailbox(id, each, now) for each in sorted(mailboxes)],
+        dead_letters=dead_letters,
+        damage=damage,
+    )
+    found.session_ttl = _seconds_between(found.at, session_end)
+    if slot:
+        parts, prefix = {"slot": codec.pairs(slot)}, transport.layout.prefixes[partition]
+        listed = slots.listed(StoredRecord(slots.SLOT, id, b"", expires, parts, prefix))
+        found.state, found.data = listed.state, listed.data
+        found.ttl = _seconds_between(found.at, listed.expires_at)
+        damage += filter(None, [listed.damage])
+    await _add_keys(found, transport, partition, keys, last)
+    await _add_stalls(found, transport)
+    return found
+
+
+def _seconds_between(now: datetime, end: datetime | None) -> float | None:
+    return None if end is None else max(0, (end - now).total_seconds())
+
+
+async def _add_keys(
+    found: Inspection, transport: Transport, partition: int, flat: list[bytes], last: int
+) -> None:
+    """A command for each key that exists, and the records that have no field of their own."""
+    declared, reads, others = registry(), {}, dict[tuple[RecordType, bytes], None]()
+    keys = zip(flat[::3], flat[1::3], flat[2::3], strict=True)
+    for type_name, name, id in sorted(keys, key=itemgetter(0), reverse=True):  # The slot first.
         part, it = name.decode(), declared.types.get(type_name.decode())
         read = declared.reads.get(part)
         if it and part in it.parts:
             read = it.reads.get(part, READS[it.parts[part]])
             if it.name not in _IN_FIELDS:
-                others[it, key_id] = None
+                others[it, id] = None
         if read:
-            reads[transport.layout.key(partition, name, key_id)] = read
+            reads[transport.layout.key(partition, name, id)] = read
+    found.commands = redis_cli.commands(transport, partition, reads)
 
-    def seconds_until(end: datetime | None) -> float | None:
-        return None if end is None else max(0, (end - found.at).total_seconds())
-
-    async def add_holder() -> None:
-        _, found.holder, found.waiters = await turns.inspect(transport, id)
-
-    async def add_mail() -> None:
-        found.mailboxes, found.dead_letters = await backlog.inspect(transport, id)
-
-    async def add_slot() -> None:
-        stored = await transport.read(partition, "HGETALL", transport.layout.record(b"slot", id))
-        expires = now // 1000 + ttls["slot"] if ttls["slot"] >= 0 else 0
-        parts, prefix = {"slot": codec.pairs(stored)}, transport.layout.prefixes[partition]
-        slot = slots.listed(StoredRecord(slots.SLOT, id, b"", expires, parts, prefix))
-        found.state, found.data = slot.state, slot.data
-        found.ttl = seconds_until(slot.expires_at)
-        found.damage += filter(None, [slot.damage])
-
-    async def add_session() -> None:
-        found.session, found.message_count, end = await sessions.inspect(transport, id, last)
-        found.session_ttl = seconds_until(end)
-
-    async def add_other(record_type: RecordType, record_id: bytes) -> None:
-        summaries = await _summaries(transport, partition, record_type, record_id, last)
-        found.records.setdefault(record_type.plural, []).extend(summaries)
-
-    async def noting_damage(work: Awaitable[None]) -> None:
+    async def add(it: RecordType, id: bytes) -> None:
         try:
-            await work
+            if it.summary:
+                views = [await it.summary(transport, id, last)]
+            else:
+                records = read_records(transport, partition, it, [id])
+                views = [with_last_items(record.view(), last) async for record in records]
+            found.records.setdefault(it.plural, []).extend(views)
         except CorruptDataError as error:
             found.damage.append(str(error))
 
-    needed = {
-        add_holder: names & turns.DECLARED.reads.keys(),
-        add_mail: names & {"mail", "failed"},
-        add_slot: "slot" in names,
-        add_session: "session" in names,
-    }
-    steps = [*(step() for step in needed if needed[step]), *starmap(add_other, others)]
-    await asyncio.gather(*map(noting_damage, steps))
-    workers = None
+    await call_each(lambda each: add(*each), [*others])
+
+
+async def _add_stalls(found: Inspection, transport: Transport) -> None:
+    ready, workers = sum(mailbox.ready for mailbox in found.mailboxes), None
     if found.holder:
-        awaited = found.waiters or sum(it.ready for it in found.mailboxes) > 1
-        found.stalls += stalls.of_holder(found.key, found.holder, awaited=bool(awaited))
-    elif any(mailbox.ready for mailbox in found.mailboxes):
+        awaited = found.waiters > 0 or ready > 1
+        found.stalls += stalls.of_holder(found.key, found.holder, awaited=awaited)
+    elif ready:
         workers = await live_workers(transport)
     for mailbox in found.mailboxes:
         found.stalls += stalls.of_mailbox(found.key, mailbox, found.at, workers)
-    found.commands = redis_cli.commands(transport, partition, reads)
-    return found

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import TypeVar
 
 from redstore.admin import scanning, users
@@ -11,6 +12,7 @@ from redstore.checkpoints.record import ListedThread
 from redstore.keys import Id, encode_id, escape_id, starting_with
 from redstore.memory import record as memory_record
 from redstore.memory.record import ListedMemory
+from redstore.paging import call_each
 from redstore.records import RecordType, scan_pages
 from redstore.sessions import record as sessions_record
 from redstore.sessions.record import ListedSession
@@ -34,8 +36,8 @@ async def _each(
 ) -> AsyncIterator[T]:
     """What `read(partition, ids)` gives for the records of a type: a user's, or all."""
     if user:
-        groups = users.group(await users.owned_records(transport, user)).items()
-        reads = (read(p, ids) for (p, name), ids in groups if name == wanted.name)
+        groups = users.group(await users.owned_records(transport, user, only=wanted.name))
+        reads = (read(partition, ids) for (partition, _), ids in groups.items())
         async for each in chain_reads(reads):
             yield each
         return
@@ -154,8 +156,7 @@ class Listings:
         """
 
         async def read(_: int, ids: list[bytes]) -> AsyncIterator[ListedThread]:
-            reads = [threads_record.listed(self._transport, id) for id in ids]
-            for each in await asyncio.gather(*reads):
+            for each in await call_each(partial(threads_record.listed, self._transport), ids):
                 yield each
 
         return _each(self._transport, threads_record.THREAD, _filter(user_id, "user_id"), read)

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from redstore import codec, limits
 from redstore.keys import Key, encode_id
 from redstore.limits import MAILBOX_MESSAGES, Duration
-from redstore.mailboxes.backlog import Backlog, Mailbox, backlog, inspect
+from redstore.mailboxes.backlog import Backlog, Mailbox, backlog, mailboxes
+from redstore.paging import call_each
 from redstore.tasks import replies
 from redstore.transport import Transport
 
-_AT_ONCE = 200
+# Schedules and outboxes share the index of due mailboxes. A list looks past so many of them.
+_MOST_PASSED, _PAGE = 20_000, 250
 
 
 @dataclass(frozen=True)
@@ -24,31 +26,36 @@ class WaitingMail:
 async def _of_conversation(
     transport: Transport, id: bytes, kind: bytes, most: int | None
 ) -> list[WaitingMail]:
-    mailboxes, _ = await inspect(transport, id, most or 2 * MAILBOX_MESSAGES)
-    return [WaitingMail(id.decode(), it) for it in mailboxes if kind in (b"", it.kind.encode())]
+    found = await mailboxes(transport, id, most or 2 * MAILBOX_MESSAGES)
+    return [WaitingMail(id.decode(), it) for it in found if kind in (b"", it.kind.encode())]
+
+
+async def _first_due(
+    transport: Transport, partition: int, kind: bytes, most: int | None
+) -> dict[tuple[bytes, bytes], float]:
+    """The times of a queue's first mailboxes, by conversation and kind."""
+    index, found = transport.layout.key(partition, b"due", kind), {}
+    rank, size = 0, most or _PAGE
+    while True:
+        flat = await transport.read(partition, "ZRANGE", index, rank, rank + size - 1, "WITHSCORES")
+        for member, at in codec.pairs(flat).items():
+            if member.startswith(b"mail:"):
+                found[member.removeprefix(b"mail:"), kind] = float(at)
+        rank += size
+        passed = (rank - len(found)) * transport.layout.partitions
+        if len(flat) < 2 * size or (most and (len(found) >= most or passed > _MOST_PASSED)):
+            return found
+        size = _PAGE
 
 
 async def _next_due(transport: Transport, kind: bytes, most: int | None) -> list[WaitingMail]:
     everywhere, key = range(transport.layout.partitions), transport.layout.key
     kinds = await replies([transport.read(p, "SMEMBERS", key(p, b"kinds")) for p in everywhere])
     queues = [(p, each) for p in everywhere for each in kinds[p] if kind in (b"", each)]
-    first = 0, (most or 0) - 1, "WITHSCORES"
-    pages = await replies(
-        [transport.read(p, "ZRANGE", key(p, b"due", k), *first) for p, k in queues]
-    )
-    due = sorted(
-        (float(at), member.removeprefix(b"mail:"), each)
-        for (_, each), page in zip(queues, pages, strict=True)
-        for member, at in codec.pairs(page).items()
-        if member.startswith(b"mail:")
-    )[:most]
-    found = []
-    for start in range(0, len(due), _AT_ONCE):
-        reads = [
-            _of_conversation(transport, id, k, 1) for _, id, k in due[start : start + _AT_ONCE]
-        ]
-        found += [each for some in await asyncio.gather(*reads) for each in some]
-    return found
+    pages = await asyncio.gather(*[_first_due(transport, *queue, most) for queue in queues])
+    due = sorted((at, *mailbox) for page in pages for mailbox, at in page.items())[:most]
+    found = await call_each(lambda it: _of_conversation(transport, it[1], it[2], 1), due)
+    return [each for some in found for each in some]
 
 
 class MailListing:
@@ -75,6 +82,7 @@ class MailListing:
 
         Args:
             key: One conversation. Without it, those that are due first, each with its first item.
+                With a `limit`, mail that is due after 20,000 schedules is left out.
             kind: Only this kind of mail.
             limit: The most mailboxes, or with `key`, the most messages and timers of each.
 

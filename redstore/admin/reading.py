@@ -1,22 +1,23 @@
 """Reads records, each as it was at one moment, in replies of bounded size."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from itertools import islice
+from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import partial
+from itertools import islice, repeat
 from typing import Any, TypeVar
 
 from redstore import codec
 from redstore.errors import ConflictError
 from redstore.keys import show
+from redstore.paging import call_each
 from redstore.records import RecordType, StoredRecord, registry
 from redstore.transport import Script, Transport
 
 T = TypeVar("T")
 
 _READ = Script("admin/read")
-# The fields of a record in the reply of lua/admin/read.lua.
-_USER, _EXPIRES, _STAMP, _PART, _CURSOR, _CONTENT = range(6)
 _STEP = 500
+_LONG = 100  # A read of so many records is worth a connection of its own.
 _AT_ONCE = 32
 _ATTEMPTS = 30
 _PAUSE_SECONDS = 0.02
@@ -27,75 +28,78 @@ def _one_large_record(_: Transport) -> asyncio.Lock:
     return asyncio.Lock()
 
 
-def _record(record_type: RecordType, prefix: bytes, id: bytes, reply: Any) -> StoredRecord:
-    if type(reply) is bytes:
-        empty: dict[str, Any] = {part: {} for part in record_type.parts}
-        return StoredRecord(record_type, id, b"", 0, empty, prefix, reply)
-    parts = {
-        part: codec.pairs(content) if type_ not in ("list", "string") else content
-        for (part, type_), content in zip(record_type.parts.items(), reply[_CONTENT:], strict=True)
-    }
-    return StoredRecord(record_type, id, reply[_USER], reply[_EXPIRES], parts, prefix)
+def _read(
+    transport: Transport, partition: int, it: RecordType, part: int, cursor: bytes, ids: list[bytes]
+) -> asyncio.Future[Any]:
+    described = it.name, registry().features[it], it.shape, part, cursor
+    return transport.run_in(partition, _READ, *described, *ids, apart=len(ids) >= _LONG)
 
 
-def _described(record_type: RecordType) -> tuple[str, str, str]:
-    return record_type.name, registry().features[record_type], record_type.shape
-
-
-def _is_partial(reply: Any) -> bool:
-    return type(reply) is list and reply[_PART] > 0
+def _records(
+    it: RecordType, prefix: bytes, ids: list[bytes], flat: list[Any]
+) -> Iterator[StoredRecord]:
+    """Those that exist, of the records in a reply of lua/admin/read.lua."""
+    width = 2 + len(it.parts)
+    columns = [
+        flat[n::width] if redis_type in ("list", "string") else map(codec.pairs, flat[n::width])
+        for n, redis_type in enumerate(it.parts.values(), 2)
+    ]
+    all_parts = map(dict, map(zip, repeat(it.parts), zip(*columns, strict=True)))
+    for id, user, expires, parts in zip(
+        ids, flat[::width], flat[1::width], all_parts, strict=False
+    ):
+        if expires < 0:
+            yield StoredRecord(it, id, b"", 0, parts, prefix, wrong_type=user)
+        elif parts[it.main]:
+            yield StoredRecord(it, id, user, expires, parts, prefix)
 
 
 async def read_records(
-    transport: Transport, partition: int, record_type: RecordType, ids: list[bytes]
+    transport: Transport, partition: int, it: RecordType, ids: list[bytes]
 ) -> AsyncIterator[StoredRecord]:
     """The records that exist. A damaged one raises when it is viewed."""
-    prefix = transport.layout.prefixes[partition]
-    if before := record_type.before_read:
-        for start in range(0, len(ids), _STEP):
-            await asyncio.gather(*[before(transport, id) for id in ids[start : start + _STEP]])
+    prefix, width = transport.layout.prefixes[partition], 2 + len(it.parts)
+    if before := it.before_read:
+        await call_each(partial(before, transport), ids)
     done = 0
-    while done < len(ids):
-        step = ids[done : done + _STEP]
-        replies = await transport.run_in(partition, _READ, *_described(record_type), 1, 0, *step)
-        done += len(replies)
-        for id, reply in zip(step, replies, strict=False):
-            if _is_partial(reply):
-                async with transport.local(_one_large_record):
-                    record = await _read_pages(transport, partition, record_type, id, reply)
-            else:
-                record = _record(record_type, prefix, id, reply)
-            if record.parts[record_type.main] or record.wrong_type:
-                yield record
+    while step := ids[done : done + _STEP]:
+        stamp, part, cursor, *flat = await _read(transport, partition, it, 1, b"0", step)
+        done += len(flat) // width
+        for record in _records(it, prefix, step, flat[:-width] if part else flat):
+            yield record
+        if part:
+            first_page = [stamp, part, cursor, *flat[-width:]]
+            async with transport.local(_one_large_record):
+                large = await _read_pages(transport, partition, it, ids[done - 1], first_page)
+            if large:
+                yield large
 
 
 async def _read_pages(
-    transport: Transport, partition: int, record_type: RecordType, id: bytes, whole: Any
-) -> StoredRecord:
+    transport: Transport, partition: int, it: RecordType, id: bytes, first_page: list[Any]
+) -> StoredRecord | None:
     """Go on from the first page of a record, and start again if the pages do not fit."""
     prefix = transport.layout.prefixes[partition]
-
-    async def read(part: int, cursor: bytes) -> Any:
-        arguments = *_described(record_type), part, cursor, id
-        return (await transport.run_in(partition, _READ, *arguments))[0]
-
     for attempt in range(_ATTEMPTS):
-        if not _is_partial(whole):
-            return _record(record_type, prefix, id, whole)
-        while whole[_PART]:
-            page = await read(whole[_PART], whole[_CURSOR])
-            if type(page) is bytes or page[_STAMP] != whole[_STAMP]:
+        stamp, part, cursor, *flat = first_page
+        paged = bool(part)
+        while part:
+            now, part, cursor, _, expires, *more = await _read(
+                transport, partition, it, part, cursor, [id]
+            )
+            if now != stamp or expires < 0:
                 break
-            whole[-1] += page[_CONTENT]
-            whole += page[_CONTENT + 1 :]
-            whole[_PART], whole[_CURSOR] = page[_PART], page[_CURSOR]
+            for content, items in zip(flat[2:], more, strict=True):
+                content += items
         else:
-            record = _record(record_type, prefix, id, whole)
-            if not record_type.settle or await record_type.settle(transport, record):
+            record = next(_records(it, prefix, [id], flat), None)
+            if not (paged and record and it.settle):
                 return record
+            if await it.settle(transport, record):
+                return record if record.parts[it.main] else None
         await asyncio.sleep(_PAUSE_SECONDS * attempt)
-        whole = await read(1, b"0")
-    key = transport.layout.key(partition, record_type.name.encode(), id)
+        first_page = await _read(transport, partition, it, 1, b"0", [id])
+    key = transport.layout.key(partition, it.name.encode(), id)
     raise ConflictError(f"{show(key)} kept changing while it was read. Try again when it is quiet.")
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
-from itertools import cycle
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing
+from functools import partial
 from typing import TypeAlias
 
 from redstore.errors import ConflictError
+from redstore.paging import batches
 from redstore.records import KeyType, registry
 from redstore.tasks import run_copies
 from redstore.transport import Transport
@@ -52,36 +54,38 @@ async def visit(
     step_name: str = "",
 ) -> int:
     """Call `handle(partition, type of key, ids)` for every key, a few at a time, and count them."""
-    gathered: Page = defaultdict(list)
     done = 0
 
-    async def handle_gathered() -> None:
-        steps = [
-            (partition, key, ids[start : start + _STEP])
-            for (partition, key), ids in gathered.items()
-            for start in range(0, len(ids), _STEP)
-        ]
-        waiting, keys = iter(steps), sum(map(len, gathered.values()))
-        # Half set out later, so that Redis serves one half while we handle the other's replies.
-        pauses = cycle((0, 0.001 if keys > _KEYS_AT_ONCE else 0))
+    async def work(steps: Iterator[tuple[int, KeyType, list[bytes]]]) -> None:
+        nonlocal done
+        for partition, key, ids in steps:
+            await handle(partition, key, ids)
+            done += len(ids)
+            if progress:
+                progress(step_name, done, None)
 
-        async def work() -> None:
-            nonlocal done
-            await asyncio.sleep(next(pauses))
-            for partition, key, ids in waiting:
-                await handle(partition, key, ids)
-                done += len(ids)
-                if progress:
-                    progress(step_name, done, None)
+    async with aclosing(_rounds(transport)) as rounds:
+        coming = asyncio.ensure_future(anext(rounds, None))
+        try:
+            while gathered := await coming:
+                coming = asyncio.ensure_future(anext(rounds, None))  # The scan goes on meanwhile.
+                steps = [
+                    (*at, [*some]) for at, ids in gathered.items() for some in batches(ids, _STEP)
+                ]
+                at_once = _KEYS_AT_ONCE * len(steps) // sum(map(len, gathered.values()))
+                await run_copies(partial(work, iter(steps)), min(at_once, _STEPS_AT_ONCE))
+        finally:
+            coming.cancel()
+            await asyncio.gather(coming, return_exceptions=True)
+    return done
 
-        if steps:
-            await run_copies(work, min(_KEYS_AT_ONCE * len(steps) // keys, _STEPS_AT_ONCE))
-        gathered.clear()
 
+async def _rounds(transport: Transport) -> AsyncGenerator[Page]:
+    gathered: Page = defaultdict(list)
     async for page in scan(transport):
         for where, ids in page.items():
             gathered[where] += ids
         if sum(map(len, gathered.values())) >= _ROUND_KEYS:
-            await handle_gathered()
-    await handle_gathered()
-    return done
+            yield gathered
+            gathered = defaultdict(list)
+    yield gathered

@@ -9,13 +9,13 @@ from redstore import codec, limits
 from redstore.admin import scanning
 from redstore.admin.reading import read_records
 from redstore.admin.scanning import Progress
+from redstore.admin.stats import MEASURE
 from redstore.errors import InvalidValueError
 from redstore.limits import Duration
 from redstore.records import KeyType, RecordType, registry
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
 
-_WEIGH = Script("admin/weigh")
 _DELETE = Script("admin/delete")
 _EXPIRE = Script("admin/expire")
 _COUNT_IDLE = Script("admin/count_idle")
@@ -42,7 +42,9 @@ class Expired:
 async def _weigh(
     transport: Transport, partition: int, record_type: RecordType, ids: list[bytes]
 ) -> dict[bytes, int]:
-    if sizes := await transport.run_in(partition, _WEIGH, record_type.name, *ids):
+    names = " ".join([*record_type.parts, *record_type.spare])
+    sizes, _ = await transport.run_in(partition, MEASURE, names, *ids)
+    if min(sizes) >= 0:
         return dict(zip(ids, sizes, strict=True))
     # The server does not tell, so count the contents.
     return {

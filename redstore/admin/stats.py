@@ -11,7 +11,7 @@ from redstore.mailboxes.backlog import Backlog, backlog
 from redstore.records import KeyType, registry
 from redstore.transport import Script, Transport
 
-_MEASURE = Script("admin/measure")
+MEASURE = Script("admin/measure")
 
 
 @dataclass
@@ -42,21 +42,19 @@ class Counting:
         states: Counter[str | None] = Counter()
         records = {it.plural: 0 for it in registry().types.values()}
         sizes: Counter[str] = Counter()
-        weighed = True
 
         async def measure(partition: int, key: KeyType, ids: list[bytes]) -> None:
-            nonlocal weighed
             if key.role == "unknown":
                 return
-            count, size, *flat = await self._transport.run_in(partition, _MEASURE, key.name, *ids)
-            weighed &= size >= 0
+            each, flat = await self._transport.run_in(partition, MEASURE, key.name, *ids)
             others = "indexes" if key.role == "index" else "other"
-            sizes[key.record.plural if key.record else others] += size
+            sizes[key.record.plural if key.record else others] += sum(each)
             if key.main_of:
-                records[key.main_of.plural] += count
+                records[key.main_of.plural] += len(each) - each.count(0)
             for state, slots in codec.pairs(flat).items():
                 states[load_state(state)] += int(slots)
 
         await scanning.visit(self._transport, measure, progress, "Counting keys")
         found = await backlog(self._transport, b"")
-        return Stats(found, dict(states.most_common()), records, dict(sizes) if weighed else {})
+        told = all(size >= 0 for size in sizes.values())
+        return Stats(found, dict(states.most_common()), records, dict(sizes) if told else {})

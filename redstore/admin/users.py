@@ -1,8 +1,7 @@
 """Finds, exports and erases what one user owns, at a cost that follows that user's data."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from redstore import codec
 from redstore.admin.reading import chain_reads, read_records
 from redstore.errors import ConfigurationError
 from redstore.keys import Id, encode_id, show
+from redstore.paging import call_each
 from redstore.records import registry
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
@@ -73,8 +73,8 @@ async def _partitions_of(transport: Transport, user: bytes) -> list[int]:
     return list(compress(everywhere, found))
 
 
-async def _sighted_in(transport: Transport, user: bytes) -> list[int]:
-    """Looks twice before it says "nowhere".
+async def _partitions_rechecked(transport: Transport, user: bytes) -> list[int]:
+    """`_partitions_of`, asked again if it finds none.
 
     A turn can carry text from a partition that is still to be looked at into one that has been.
     """
@@ -82,14 +82,22 @@ async def _sighted_in(transport: Transport, user: bytes) -> list[int]:
 
 
 async def owned_records(
-    transport: Transport, user: bytes, partitions: list[int] | None = None
+    transport: Transport,
+    user: bytes,
+    partitions: list[int] | None = None,
+    *,
+    only: str = "",
+    counting: bool = False,
 ) -> list[OwnedRecord]:
-    found = {}
+    """What a user owns, or `only` one type of it. The records have counts only if `counting`."""
+    found, options = {}, (user, only, int(counting))
     partitions = partitions or await _partitions_of(transport, user)
     # For each partition, the indexes that are not at their end, with their cursors.
     steps = {p: [(*index, b"0") for index in _indexes()] for p in partitions}
     while steps := {p: indexes for p, indexes in steps.items() if indexes}:
-        pages = await replies([transport.run_in(p, _OWNED, user, *chain(*steps[p])) for p in steps])
+        pages = await replies(
+            [transport.run_in(p, _OWNED, *options, *chain(*steps[p])) for p in steps]
+        )
         for p, (cursors, records) in zip(steps, pages, strict=True):
             for name, id, kept, *flat in records:
                 found[p, name, id] = OwnedRecord(p, name.decode(), id, bool(kept), _counts(flat))
@@ -168,15 +176,15 @@ class Users:
         transport, user = self._transport, encode_id(user_id, "user_id")
         erased = Erased()
         if dry_run:
-            for each in await owned_records(transport, user):
+            for each in await owned_records(transport, user, counting=True):
                 _note_kept(each, erased) if each.kept else erased._add(each.counts)
             return erased
-        partitions: Iterable[int] = await _sighted_in(transport, user)
+        partitions: Sequence[int] = await _partitions_rechecked(transport, user)
         for _ in range(_MOST_ROUNDS if partitions else 0):  # Past the last, what arrives is new.
-            await asyncio.gather(*[_erase_in(transport, each, user, erased) for each in partitions])
-            if transport.layout.partitions == 1 or not await _sighted_in(transport, user):
+            await call_each(lambda each: _erase_in(transport, each, user, erased), partitions)
+            if transport.layout.partitions == 1 or not await _partitions_rechecked(transport, user):
                 break
-            # It is on the move, and may have left that partition by the time we get there.
+            # Turns are passing it on, and it may leave that partition before we get there.
             partitions = range(transport.layout.partitions)
         erased.kept = list(dict.fromkeys(erased.kept))
         return erased

@@ -15,7 +15,7 @@ from redstore.checkpoints.items import listed_id
 from redstore.checkpoints.stored import LoadedList, Value
 from redstore.errors import CorruptDataError
 from redstore.keys import show
-from redstore.records import Declaration, RecordType, StoredRecord, moment
+from redstore.records import Declaration, RecordType, StoredRecord, moment, with_last_items
 from redstore.transport import Transport
 
 
@@ -96,10 +96,7 @@ async def _summary(transport: Transport, id: bytes, last: int) -> dict[str, Any]
     return found | {
         "checkpoint_id": head.id,
         "metadata": _shown(head.header.metadata),
-        "values": {
-            channel: value[max(0, len(value) - last) :] if isinstance(value, list) else value
-            for channel, value in values.items()
-        },
+        "values": with_last_items(values, last),
         "pending": {write.channel: _shown(write.value) for write in head.writes},
     }
 

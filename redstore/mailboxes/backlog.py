@@ -28,6 +28,14 @@ class Queue:
     oldest_key: str | None = None
     paused: int = 0
 
+    def _add(self, ready: int, later: int, paused: int, waited_micros: int, key: bytes) -> None:
+        """Add the sums of lua/mailboxes/depth.lua."""
+        self.ready += ready
+        self.later += later
+        self.paused += paused
+        if key and waited_micros / 1e6 >= (self.oldest or 0):
+            self.oldest, self.oldest_key = waited_micros / 1e6, key.decode()
+
 
 @dataclass
 class Backlog:
@@ -79,19 +87,15 @@ async def backlog(transport: Transport, ahead_micros: bytes) -> Backlog:
         )
         asked, steps = steps, []
         for (partition, *_), (dead[partition], *by_kind) in zip(asked, found, strict=True):
-            for kind, rank, ready, later, paused, waited, id in by_kind:
-                queue = queues.setdefault(kind.decode(), Queue())
-                queue.ready += ready
-                queue.later += later
-                queue.paused += paused
-                if id and waited / 1e6 >= (queue.oldest or 0):
-                    queue.oldest, queue.oldest_key = waited / 1e6, id.decode()
+            for kind, rank, sums in by_kind:
+                queues.setdefault(kind.decode(), Queue())._add(*sums)
                 if rank is not None:
                     steps.append((partition, kind, rank))
     return Backlog(dict(sorted(queues.items())), sum(dead.values()))
 
 
-def _mailbox(id: bytes, reply: list[Any], now: int) -> Mailbox:
+def load_mailbox(id: bytes, reply: list[Any], now: int) -> Mailbox:
+    """One of `depth.mailboxes`, of lua/mailboxes/depth.lua."""
     kind, depth, timer_count, ready, since, paused, listed = reply
     messages: list[Item] = []
     timers: list[Item] = []
@@ -108,7 +112,7 @@ def _mailbox(id: bytes, reply: list[Any], now: int) -> Mailbox:
     return Mailbox(kind.decode(), depth, timer_count, ready, age, messages, timers, bool(paused))
 
 
-async def inspect(transport: Transport, id: bytes, most: int = 10) -> tuple[list[Mailbox], int]:
-    """A conversation's mailboxes, and its number of dead letters."""
-    now, dead_letters, mailboxes = await transport.run(_INSPECT, id, most)
-    return [_mailbox(id, each, now) for each in sorted(mailboxes)], dead_letters
+async def mailboxes(transport: Transport, id: bytes, most: int) -> list[Mailbox]:
+    """A conversation's mailboxes, each with its first `most` messages and timers."""
+    now, found = await transport.run(_INSPECT, id, most)
+    return [load_mailbox(id, each, now) for each in sorted(found)]

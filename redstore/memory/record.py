@@ -91,6 +91,7 @@ async def _expire(transport: Transport, id: bytes) -> None:
 async def listed(transport: Transport, id: bytes) -> AsyncIterator[ListedMemory]:
     """A memory's entries, as `ls` shows them."""
     await _expire(transport, id)
+    user, scope = owners(id)
     partition, key = transport.layout.locate(b"memory-entries", id)
     try:
         async for page in scan_pages(transport, partition, "HSCAN", key, "COUNT", _STEP):
@@ -99,11 +100,11 @@ async def listed(transport: Transport, id: bytes) -> AsyncIterator[ListedMemory]
                 try:
                     readable.append(encoding.load(name, raw, key))
                 except CorruptDataError as error:
-                    yield ListedMemory(*owners(id), damage=str(error))
+                    yield ListedMemory(user, scope, damage=str(error))
             for stored in sorted(readable, key=lambda each: each.moment, reverse=True):
-                yield ListedMemory(*owners(id), stored.entry)
+                yield ListedMemory(user, scope, stored.entry)
     except CorruptDataError as error:
-        yield ListedMemory(*owners(id), damage=str(error))
+        yield ListedMemory(user, scope, damage=str(error))
 
 
 MEMORY = RecordType(

@@ -5,12 +5,14 @@ from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 from redstore import codec
 from redstore.errors import CorruptDataError, RedstoreError
 from redstore.keys import show
+from redstore.paging import batches
 from redstore.records import KEY, Declaration, Readable, RecordType, StoredRecord, moment
 from redstore.sessions.history import read_history
 from redstore.sessions.listing import BATCH, list_positions
@@ -69,8 +71,7 @@ def _view(record: StoredRecord) -> dict[str, Any]:
 
 
 def _messages(history: list[bytes], key: bytes) -> Iterator[Message]:
-    for start in range(0, len(history), BATCH):
-        yield from unpack_all(history[start : start + BATCH], key)
+    return chain.from_iterable(unpack_all([*some], key) for some in batches(history, BATCH))
 
 
 async def _settle(_: Transport, record: StoredRecord) -> bool:

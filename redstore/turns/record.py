@@ -2,13 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
 
 from redstore import codec
 from redstore.records import READS, Declaration
-from redstore.transport import Script, Transport
-
-_INSPECT = Script("turns/inspect")
 
 
 @dataclass(frozen=True)
@@ -24,12 +20,11 @@ class Holder:
     void: str | None
 
 
-async def inspect(transport: Transport, id: bytes) -> tuple[datetime, Holder | None, int]:
-    """The server's time, the holder of a conversation, and how many wait for it."""
-    micros, flat, waiters = await transport.run(_INSPECT, id)
+def load_holder(flat: list[bytes], micros: int) -> Holder:
+    """From the hash of a lease, and the server's time."""
     lease = {name.decode(): it.decode(errors="replace") for name, it in codec.pairs(flat).items()}
     who = re.fullmatch(r"(.*) \(pid (\d+)\)", lease.get("holder", ""))
-    holder = Holder(
+    return Holder(
         who[1] if who else lease.get("holder", ""),
         int(who[2]) if who else None,
         max(0, micros / 1e6 - float(lease.get("since", 0)) / 1000),
@@ -37,7 +32,6 @@ async def inspect(transport: Transport, id: bytes) -> tuple[datetime, Holder | N
         lease.get("kind"),
         lease.get("void"),
     )
-    return codec.load_time(micros), holder if lease else None, waiters
 
 
 DECLARED = Declaration(

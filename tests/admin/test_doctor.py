@@ -45,6 +45,15 @@ async def test_repair_rebuilds_every_index(backend):
     assert ANN.word.encode() not in backend.everything()
 
 
+async def test_repair_lists_a_schedule_under_the_user_whose_turn_set_it(backend, store):
+    async with store.turn(ANN.key):
+        await store.set_timer("reminders", "daily", payload=ANN.word, cron="0 9 * * *")
+    delete(backend, "owned")
+    assert await findings(store, repair=True) == []
+    await store.erase_user(ANN.id)
+    assert ANN.word.encode() not in backend.everything()
+
+
 RECORDS = "slot session history mailbox mail outbox dead result thread item memory-entries"
 
 

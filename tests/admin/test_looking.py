@@ -29,6 +29,25 @@ async def test_inspect_shows_what_is_stored(backend):
         await store.sessions.save_session(found.session)
 
 
+@pytest.mark.backends("redis7")
+@pytest.mark.parametrize("name", ["kinds", "failed:42:7", "lease:42:7", "mail:default:42:7"])
+async def test_inspect_reports_a_damaged_key_and_shows_the_rest(backend, store, name):
+    await ANN.fill(store)
+    backend.damaged = True
+    backend.clients[0].set(f"{backend.namespace}:{{0}}:{name}", "x")
+    found = await store.inspect(ANN.key)
+    assert (found.state, found.message_count) == ("checkout", 4)
+    assert [name in each for each in found.damage] == [True]
+
+
+async def test_schedules_do_not_hide_the_mail_behind_them(backend):
+    store = backend.open(partitions=1)
+    for n in range(5):
+        await store.set_timer(f"user {n}", "digest", cron="0 9 * * *")
+    await store.send("chat", "hi", delay=3 * 86400)
+    assert [each.key for each in await store.admin.mail(limit=3)] == ["chat"]
+
+
 async def test_inspecting_an_unknown_key_creates_nothing(backend, store):
     assert not (await store.inspect("nobody")).exists
     assert backend.everything() == b""

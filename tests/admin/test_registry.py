@@ -33,7 +33,7 @@ local board = {
   count = function() return { posts = 1 } end,
   erase = function(id, user) redis.call("HDEL", base.key("board", id), user) end,
 }
-return { records = { notes = require("records/helpers").per_actor({}), board = board } }
+return { records = { notes = require("records/helpers").per_conversation({}), board = board } }
 """
 PROGRAM = """
 import asyncio, io, json, sys

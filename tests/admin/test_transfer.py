@@ -331,7 +331,7 @@ async def test_a_large_thread_is_read_again_if_it_grows_meanwhile(store, target,
     for _ in range(20):
         await graph.ainvoke({"notes": ["tea " * 2000]}, ANN.config)
 
-    async def growing(partition, script, *arguments):
+    async def growing(partition, script, *arguments, **options):
         nonlocal reads
         reads += script.name == "admin/read"
         if (script.name, reads) == ("admin/read", 2):

@@ -139,6 +139,7 @@ class Admin(Facade):
 
         Args:
             key: One conversation. Without it, those that are due first, each with its first item.
+                With a `limit`, mail that is due after 20,000 schedules is left out.
             kind: Only this kind of mail.
             limit: The most mailboxes, or with `key`, the most messages and timers of each.
 
