@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from redstore import background
-from redstore.codec import plain
 from redstore.errors import ConfigurationError
 from redstore.memory.entry import MemoryEntry
 from redstore.memory.models import ENGLISH_ONLY, MULTILINGUAL, Embedder
@@ -111,7 +109,7 @@ class Encoder:
                 await asyncio.sleep(0)
             dumped += map(encoding.dump, part)
             # The caller may go on to change its entries while these are embedded.
-            kept += (replace(e, tags=[*e.tags], metadata=plain(e.metadata, "")) for e in part)
+            kept += map(rows.snapshot, part)
         texts = [entry.content for entry in kept]
         vectors, long = None, dict[int, Array]()
         if self.embedder and texts:

@@ -159,7 +159,8 @@ class _Candidates:
         lent = own + self.muted
         best = own + _NO_MATCH
         np.maximum.at(best, self.session, lent)
-        best[0] = best[1:].max()  # An entry that is no turn stands level with the best session.
+        # An entry that is no turn stands level with the best session.
+        best[0] = np.maximum.reduce(best[1:])
         match: Array = SESSION * np.maximum(best.take(self.session), own)
         match += NEARBY * np.maximum(np.maximum.reduce(lent.take(self.around[1:])), own)
         match += (1 - NEARBY - SESSION) * own

@@ -13,7 +13,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from redstore.codec import dump_time
+from redstore.codec import dump_time, plain
 from redstore.memory.entry import PROFILES, MemoryEntry, MemoryType
 from redstore.memory.search import terms
 
@@ -90,6 +90,24 @@ def loose_labels(subject: str | None, metadata: Mapping[str, Any]) -> list[int]:
             terms.label("metadata", f"{key}\0{value if isinstance(value, str) else number}")
         )
     return found
+
+
+def snapshot(entry: MemoryEntry) -> MemoryEntry:
+    """A copy of the fields that a row is made from. `dataclasses.replace` is much slower."""
+    return MemoryEntry(
+        entry.content,
+        entry.memory_type,
+        id=entry.id,
+        importance=entry.importance,
+        tier=entry.tier,
+        speaker=entry.speaker,
+        session_id=entry.session_id,
+        subject=entry.subject,
+        tags=[*entry.tags],
+        metadata=plain(entry.metadata, "") if entry.metadata else {},
+        created_at=entry.created_at,
+        derived_from=entry.derived_from,
+    )
 
 
 def _row(entry: MemoryEntry, vector: bytes, norm: float, passages: Array | None) -> bytes:
