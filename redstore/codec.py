@@ -137,12 +137,16 @@ def dump_text(value: object, name: str) -> bytes:
 
 def dump_json(value: Any, name: str) -> bytes:
     """A value as JSON text. `name` says in an error which value it was."""
-    checked = plain(value, name)
+    return dump_plain(value if type(value) in _PLAIN else plain(value, name), name)
+
+
+def dump_plain(checked: Any, name: str) -> bytes:
+    """`dump_json`, for what `plain` has returned."""
     try:
         encoded = to_json(checked)
     except ValueError:
         raise not_text(checked, name) from None
-    return sized(encoded, name)
+    return encoded if len(encoded) <= VALUE_BYTES else sized(encoded, name)
 
 
 def dump_each(values: Iterable[Any]) -> list[bytes] | None:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from itertools import compress
 from operator import gt, lt
 from typing import Any, TypeVar
 
@@ -52,13 +51,14 @@ async def merged(
     found: list[Any] = []
     unfinished: dict[int, Any] = dict.fromkeys(range(partitions))
     while unfinished:
-        pages = await replies([ask(p, last, size) for p, last in unfinished.items()])
-        asked, unfinished = compress(unfinished, pages), {}
-        for partition, page in zip(asked, filter(None, pages), strict=True):
-            entries, last = read(page, size)
-            found += entries
-            if last is not None:
-                unfinished[partition] = last
+        asked, unfinished = unfinished, {}
+        pages = await replies([ask(p, last, size) for p, last in asked.items()])
+        for partition, page in zip(asked, pages, strict=True):
+            if page:
+                entries, last = read(page, size)
+                found += entries
+                if last is not None:
+                    unfinished[partition] = last
         if most and len(found) >= most:
             found, before = sorted(found, reverse=reverse)[:most], gt if reverse else lt
             unfinished = {p: last for p, last in unfinished.items() if before(last, found[-1])}

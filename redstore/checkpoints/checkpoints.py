@@ -161,7 +161,8 @@ class Checkpoints:
 async def _complete(thread: Thread, read: list[Any]) -> list[Loaded]:
     """Checkpoints from replies of read.lua, except those pruned before their lists were read."""
     page = [stored.load(reply, thread.key) for reply in read]
-    filled = await _fill_lists(thread, [loaded.values for loaded in page])
+    if all(filled := await _fill_lists(thread, [loaded.values for loaded in page])):
+        return page
     for whole, (position, *_) in zip(filled, read, strict=True):
         if not whole and await thread.read("HEXISTS", b"links:" + position):
             raise codec.corrupt(thread.key, "lacks a part of a list")
@@ -177,8 +178,9 @@ async def _fill_lists(thread: Thread, states: list[dict[str, Any]]) -> list[bool
         if value[0] == FORMAT
     ]
     filled = [True] * len(states)
-    names = dict.fromkeys(name for _, _, each in split for name in each.parts())
-    parts = await thread.get(names) if names else {}
+    if not split:
+        return filled
+    parts = await thread.get(dict.fromkeys(name for *_, each in split for name in each.parts()))
     for index, channel, each in split:
         if None in (found := [parts[name] for name in each.parts()]):
             filled[index] = False

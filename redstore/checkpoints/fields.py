@@ -41,6 +41,7 @@ def escape(part: object) -> bytes:
     return raw.replace(b"%", b"%25").replace(b":", b"%3A").replace(b"\n", b"%0A")
 
 
+@lru_cache(4096)
 def unescape(part: bytes) -> str:
     """The text that `escape` was given."""
     return unquote(part.decode())

@@ -66,7 +66,8 @@ def _labels(path: bytes) -> Namespace:
 
 
 def _bounds(prefix: Namespace) -> tuple[bytes, bytes]:
-    return b"[" + _path(prefix), b"(%b\xff" % _path(prefix)
+    path = _path(prefix)
+    return b"[" + path, b"(%b\xff" % path
 
 
 def item_id(namespace: Namespace, key: str) -> bytes:
@@ -88,9 +89,9 @@ class Items:
         self._transport = transport
         self._layout = transport.layout
 
-    async def put(self, id: bytes, value: bytes, row: ItemRow | None, users: ItemUsers) -> None:
+    async def put(self, id: bytes, value: bytes, users: ItemUsers, row: ItemRow | None) -> None:
         """Store JSON text."""
-        search = [part for pair in row._asdict().items() for part in pair] if row else []
+        search = (b"paths", row.paths, b"model", row.model, b"row", row.row) if row else ()
         fields = lists([b"value", value, *search], users.named, users.related)
         await self._transport.run(_PUT, id, users.owner, *fields)
 

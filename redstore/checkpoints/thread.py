@@ -18,8 +18,7 @@ class Thread:
     def __init__(self, transport: Transport, id: bytes) -> None:
         self.transport = transport
         self.id = id
-        self.key = transport.layout.record(b"thread", id)
-        self._partition = transport.layout.partition(id)
+        self._partition, self.key = transport.layout.locate(b"thread", id)
 
     async def read(self, command: str, *args: bytes) -> Any:
         """Run a read command on the hash."""

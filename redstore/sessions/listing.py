@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from redstore import codec, limits
 from redstore.errors import InvalidValueError, TooLargeError
 from redstore.keys import show
-from redstore.paging import merged, page_of
+from redstore.paging import call_each, merged, page_of
 from redstore.sessions.session import Session, load_session
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
@@ -115,4 +115,4 @@ async def clear_agent(transport: Transport, agent: bytes, atomic: bool) -> int:
             total += deleted
         return total
 
-    return sum(await asyncio.gather(*[clear(p) for p, size in enumerate(sizes) if size]))
+    return sum(await call_each(clear, [p for p, size in enumerate(sizes) if size]))

@@ -13,6 +13,7 @@ import msgpack
 
 from redstore import codec
 from redstore.errors import InvalidValueError
+from redstore.limits import VALUE_BYTES
 from redstore.sessions import openai
 
 _NONE = type(None)
@@ -181,7 +182,7 @@ def pack_all(messages: Iterable[Message]) -> list[bytes]:
             stored = packer.pack(row)
         except UnicodeEncodeError:
             raise codec.not_text(dict(zip(_TYPES, row, strict=False)), "A message") from None
-        packed.append(codec.sized(stored, "A message"))
+        packed.append(stored if len(stored) <= VALUE_BYTES else codec.sized(stored, "A message"))
     return packed
 
 

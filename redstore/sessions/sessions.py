@@ -227,7 +227,8 @@ class Sessions:
         positions = await list_positions(self._transport, b"agent", agent)
         if nested:
             positions += await list_positions(self._transport, b"family", agent + b":")
-        return [id.decode() for _, id in sorted(set(positions), reverse=True)]
+            positions = sorted(set(positions), reverse=True)
+        return [id.decode() for _, id in positions]
 
     async def list_sessions(self, agent_id: str) -> list[Session]:
         """Read all an agent's sessions. For many, use `page`.

@@ -1,6 +1,7 @@
 """Counts and lists slots from each partition's index, a sorted set scored by their expiry.
 
-A Cluster has 64 partitions, so these use plain commands, which cost a third of a script.
+A Cluster has 64 partitions, so there these use plain commands, which cost a third of a script.
+With one partition, a script saves a round trip.
 """
 
 from collections.abc import AsyncIterator
@@ -10,11 +11,14 @@ from redstore.tasks import replies
 from redstore.transport import Script, Transport
 
 _COUNT = Script("slots/count")
+_SCAN = Script("slots/scan")
 _SCANS_AT_ONCE, _PAGE = 64, 250
 
 
 async def count(transport: Transport) -> int:
     """How many slots have not expired. One script on each server tells its time for the rest."""
+    if transport.layout.partitions == 1:
+        return int((await transport.run_in(0, _COUNT))[0])
     servers = transport.known_servers()
     firsts = await replies([transport.run_in(first, _COUNT) for first, *_ in servers])
     calls = [
@@ -26,8 +30,25 @@ async def count(transport: Transport) -> int:
     return total
 
 
-async def scan(transport: Transport) -> AsyncIterator[list[bytes]]:
+async def is_empty(transport: Transport) -> bool:
+    """Slots spread evenly, so the first partition usually tells."""
+    found, _ = await transport.run_in(0, _COUNT)
+    return not (found or (transport.layout.partitions > 1 and await count(transport)))
+
+
+def scan(transport: Transport) -> AsyncIterator[list[bytes]]:
     """The ids of all slots, in pages."""
+    return _scan_one(transport) if transport.layout.partitions == 1 else _scan_many(transport)
+
+
+async def _scan_one(transport: Transport) -> AsyncIterator[list[bytes]]:
+    cursor = None
+    while cursor != b"0":
+        cursor, *ids = await transport.run_in(0, _SCAN, cursor or b"0")
+        yield ids
+
+
+async def _scan_many(transport: Transport) -> AsyncIterator[list[bytes]]:
     layout = transport.layout
     cursors = dict.fromkeys(range(layout.partitions), b"0")
     while asked := list(islice(cursors, _SCANS_AT_ONCE)):
@@ -40,7 +61,8 @@ async def scan(transport: Transport) -> AsyncIterator[list[bytes]]:
             if cursor != b"0":
                 cursors[partition] = cursor
             if ids := flat[::2]:
-                pages.append((partition, ids, [layout.key(partition, b"slot", id) for id in ids]))
+                prefix = layout.key(partition, b"slot:")
+                pages.append((partition, ids, [prefix + id for id in ids]))
         # An entry can outlive its slot. Usually none has, which one EXISTS for the page shows.
         # A brace in an id can send a command for several keys to the wrong shard.
         calls = [

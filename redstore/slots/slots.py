@@ -221,7 +221,7 @@ class Slots:
         Returns:
             Whether `len()` is 0.
         """
-        return await self.len() == 0
+        return await index.is_empty(self._transport)
 
     async def scan(self) -> AsyncIterator[str]:
         """Go through all slots, in no order.

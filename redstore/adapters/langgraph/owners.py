@@ -11,6 +11,7 @@ _USERS = {"user", "users", "user_id"}
 # LangGraph's guides keep a user's items under (user_id, "memories") or ("memories", user_id).
 _PERSONAL = {"memories", "memory", "profile", "profiles", "preferences"}
 _PREFIXED = re.compile(r"user[-_:=](\S*\d\S*)")
+_DIGIT = re.compile(r"\d")
 
 
 def named(labels: Iterable[str]) -> list[str]:
@@ -24,7 +25,7 @@ def owner(namespace: Namespace, key: str, writer: str | None) -> str | None:
     for label, following in pairwise(path):
         if label in _USERS and following not in _USERS:
             return following
-    if writer in named((*namespace, key)):
+    if writer and writer in named((*namespace, key)):
         return writer
     for label in path:
         if prefixed := _PREFIXED.fullmatch(label):
@@ -38,5 +39,5 @@ def related(namespace: Namespace, writer: str | None) -> set[str]:
 
     In ("orders", "7"), 7 may be a user or a shop. So a label with a digit counts as a user here.
     """
-    users = {id for id in named(namespace) if re.search(r"\d", id)}
+    users = {id for id in named(namespace) if _DIGIT.search(id)}
     return users | {writer} if writer else users

@@ -1,6 +1,6 @@
 """LangGraph's store on `store.graph_items`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
@@ -107,7 +107,7 @@ class RedstoreStore(BaseStore):
         for op in ops:
             validate_op_namespace(op)
         reads = [op for op in ops if not isinstance(op, PutOp)]
-        found = iter(await call_each(self._read, reads))
+        found = iter(await call_each(self._read, reads) if reads else ())
         if len(reads) < len(ops):
             puts = {item_id(op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
             await self._write(puts)
@@ -152,30 +152,30 @@ class RedstoreStore(BaseStore):
 
     async def _write(self, puts: dict[bytes, PutOp]) -> None:
         """Everything is checked and embedded before the first write."""
-        given = {id: op.value for id, op in puts.items() if op.value is not None}
-        if not all(isinstance(value, Mapping) for value in given.values()):
-            raise InvalidValueError("An item's value must be a dict.")
-        values = {id: codec.plain(dict(value), "An item") for id, value in given.items()}
-        texts = {id: codec.dump_json(value, "An item") for id, value in values.items()}
-        users = {id: self._users(puts[id]) for id in values}
-        documents = {
-            id: (value, self._fields if index is None else index, None)
-            for id, value in values.items()
-            if (index := puts[id].index) is not False
-        }
+        writes: dict[bytes, tuple[bytes, ItemUsers]] = {}
+        documents = {}
+        for id, op in puts.items():
+            if op.value is None:
+                continue
+            if not isinstance(op.value, Mapping):
+                raise InvalidValueError("An item's value must be a dict.")
+            value = codec.plain(dict(op.value), "An item")
+            writes[id] = codec.dump_plain(value, "An item"), self._users(op)
+            if op.index is not False:
+                documents[id] = value, self._fields if op.index is None else op.index, None
         made = await self._searcher.rows([*documents.values()]) if documents else []
         rows = dict(zip(documents, made, strict=True))
 
-        async def write(id: bytes) -> None:
-            if id in texts:
-                await self._items.put(id, texts[id], rows.get(id), users[id])
-            else:
-                await self._items.delete(id)
+        def write(id: bytes) -> Awaitable[None]:
+            if id in writes:
+                return self._items.put(id, *writes[id], rows.get(id))
+            return self._items.delete(id)
 
         await call_each(write, list(puts))
 
     def _users(self, op: PutOp) -> ItemUsers:
-        user = configs.user_of(var_child_runnable_config.get() or {})
+        config = var_child_runnable_config.get()
+        user = configs.user_of(config) if config else None
         writer = None if user is None else str(user)
         writers = [writer] if writer else []
         if self._user_of:
