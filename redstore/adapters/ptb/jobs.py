@@ -1,6 +1,6 @@
 """Lets a job that names a chat or a user reach their data."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from functools import wraps
 from inspect import unwrap
@@ -14,8 +14,8 @@ def surround_jobs(
 ) -> None:
     """Run each job that has a `chat_id` or a `user_id` inside `around(job)`."""
     cls = type(queue)
-    previous = cls.job_callback
-    plain = unwrap(previous)  # A second inbox takes the place of the first.
+    previous = cls.job_callback  # An earlier inbox may have wrapped it, and gives way.
+    plain: Callable[..., Awaitable[None]] = unwrap(previous)
 
     @wraps(plain, assigned=())
     async def job_callback(queue: JobQueue[Any], job: Job[Any]) -> None:
