@@ -45,6 +45,7 @@ class Client:
         except (TypeError, RedisError, RedisClusterException) as error:
             raise faults.bad_options(error) from None
         self._handshake = Handshake(self)
+        self._in_memory = settings.memory is not None
         self._gates = settings.layout.gates
         self._servers: dict[ConnectionPool, Server] = {}
         self._routes: dict[int, Server] = {}
@@ -74,7 +75,7 @@ class Client:
 
     def script(self, partition: int, script: Script, subject: bytes, args: Arguments) -> Call:
         """A call of a script, ready to submit."""
-        build = script.build(self.settings.memory is not None)
+        build = script.build(self._in_memory)
         command = (b"EVALSHA", build.sha, b"1", self._gates[partition], *args, *build.tail)
         call = self.command(partition, command, subject)
         call.script, call.writes = build, build.writes

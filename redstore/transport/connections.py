@@ -245,7 +245,7 @@ class Connection:
         queue.scheduled = False
         if queue.calls and not protocol.is_usable():
             self.resume_task(reconnect=True)
-        elif calls := queue.take():
+        elif calls := queue.calls and queue.take():
             self.pipeline, self._silent = Pipeline(self._client, calls), 0
             protocol.exchange(self.pipeline.data, self.pipeline)
         else:
@@ -262,7 +262,7 @@ class Connection:
             self._server.reconnect()
         elif pipeline.suspect and self._protocol:
             self._protocol.discard()
-        if pipeline.apart and not self._queue.calls:
+        if pipeline.first.apart and not self._queue.calls:
             self.write()  # It goes idle, ready for a call that is to leave at once.
         else:
             self.wake()

@@ -1,5 +1,7 @@
 """The calls of one write to a server, and what to do with each of its replies."""
 
+from collections import deque
+from operator import attrgetter
 from typing import Any
 
 import hiredis
@@ -8,6 +10,7 @@ from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseE
 from redstore.transport import faults
 from redstore.transport.calls import Call, Dispatcher
 
+_PAYLOAD = attrgetter("payload")
 _WAIT_MILLIS = 1000
 _SLOWEST_BYTES_PER_SECOND = 1_000_000
 _SOCKET_BUFFER_BYTES = 8_000_000  # We cannot see these leave the kernel.
@@ -24,14 +27,11 @@ class Pipeline:
 
     def __init__(self, client: Dispatcher, calls: list[Call]) -> None:
         self._client = client
-        self._calls = calls
-        self._answered = 0
+        self._calls = deque(calls)  # Those whose reply has yet to come.
+        self.first = calls[0]
         self._unconfirmed: list[tuple[Call, Any]] = []
         self.unloaded: list[Call] = []
-        self.apart = calls[0].apart
-        self.data = (
-            b"".join([call.payload for call in calls]) if len(calls) > 1 else calls[0].payload
-        )
+        self.data = b"".join(map(_PAYLOAD, calls))
         replicas = client.settings.replicas
         self.confirm = replicas and any(call.writes for call in calls)
         if self.confirm:
@@ -39,26 +39,27 @@ class Pipeline:
 
     def take(self, reply: Any) -> bool:
         """Act on the next reply, which may be an error. Returns whether it was the last."""
-        if self._answered == len(self._calls):
+        calls = self._calls
+        if not calls:
             self._take_wait(reply)
             return True
-        call = self._calls[self._answered]
+        call = calls[0]
         if isinstance(reply, RedisError):
             self._take_error(call, reply)
         elif self.confirm and call.writes:
             self._unconfirmed.append((call, reply))
         else:
             self._client.answer(call, reply)
-        self._answered += 1
-        return self._answered == len(self._calls) and not self.confirm
+        calls.popleft()
+        return not (calls or self.confirm)
 
     def unanswered(self) -> list[Call]:
         """The calls whose fate is unknown if the connection breaks now."""
-        return [call for call, _ in self._unconfirmed] + self._calls[self._answered :]
+        return [*(call for call, _ in self._unconfirmed), *self._calls]
 
     def timeout(self) -> float:
         """How long the connection may be silent. It doubles with each stall of the first call."""
-        first, settings = self._calls[0], self._client.settings
+        first, settings = self.first, self._client.settings
         seconds = (settings.urgent_stall if first.urgent else settings.stall) * (1 << first.stalls)
         seconds += min(len(self.data), _SOCKET_BUFFER_BYTES) / _SLOWEST_BYTES_PER_SECOND
         return seconds + (_WAIT_MILLIS / 1000 if self.confirm else 0)

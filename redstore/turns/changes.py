@@ -12,9 +12,9 @@ from redstore import codec
 from redstore.codec import ABSENT, SCALARS
 from redstore.limits import MIB
 from redstore.slots import fields
+from redstore.slots.fields import STATE
 
 _MISSING = object()
-_DIGEST_BYTES = 41
 
 
 class Baseline:
@@ -30,44 +30,36 @@ class Baseline:
 
     def arguments(self, ttl: bytes, state: str | None, data: dict[str, Any]) -> list[bytes]:
         """Those of lua/slots/section.lua. There are three if nothing has changed."""
-        stored = self.stored
-        arguments = [ttl, stored.get(b"birth", b""), stored.get(fields.STATE, ABSENT)]
-        changes = iter(self._compare(fields.dump_state(state), data))
-        room = MIB  # Old values beyond this go as digests, or a large slot could not be cleared.
-        for field in changes:
-            old = stored.get(field, ABSENT)
-            room -= len(old)
-            if room < 0 and len(old) > _DIGEST_BYTES:
-                old = b"#" + sha1(old, usedforsecurity=False).hexdigest().encode()
-            arguments += field, next(changes), old
-        return arguments
-
-    def _compare(self, state: bytes, data: dict[str, Any]) -> list[bytes]:
         fields.check_data(data)
         stored, values = self.stored, self.values
-        changes: list[bytes] = []
+        old_state, new_state = stored.get(STATE, ABSENT), fields.dump_state(state)
+        arguments = [ttl, stored.get(b"birth", b""), old_state]
+        if new_state != old_state:
+            arguments += STATE, new_state, old_state
         moved: set[str] | tuple[()] = ()
-        if state != stored.get(fields.STATE, ABSENT):
-            changes += fields.STATE, state
         candidates: Iterable[tuple[str, Any]] = data.items()
         if list(data) != list(values):
             moved = self._moved(data)
             for name in values:
                 if name in moved or name not in data:
-                    changes += fields.describe(name)[0], ABSENT
+                    field = fields.describe(name)[0]
+                    arguments += field, ABSENT, stored.get(field, ABSENT)
         elif SCALARS.issuperset(map(type, data.values())):  # None can have changed in place.
             candidates = compress(candidates, map(is_not, data.values(), values.values()))
         for name, value in candidates:
-            if type(value) in SCALARS and value is values.get(name, _MISSING) and name not in moved:
+            scalar, stays = type(value) in SCALARS, name not in moved
+            if scalar and stays and value is values.get(name, _MISSING):
                 continue
             field, label = fields.describe(name)
-            old = None if name in moved else stored.get(field)
-            if old and type(value) not in SCALARS and _same(value, old):
+            old = stored.get(field, ABSENT)
+            if stays and not scalar and old != ABSENT and _same(value, old):
                 continue
             new = codec.dump_json(value, label)
-            if old is None or new not in (old, self.models.get(name)):
-                changes += field, new
-        return changes
+            if not stays or old == ABSENT or (new != old and new != self.models.get(name)):
+                arguments += field, new, old
+        if sum(map(len, arguments)) > MIB:  # Or a large slot could not be cleared.
+            arguments[5::3] = map(_shortened, arguments[5::3])
+        return arguments
 
     def _moved(self, data: dict[str, Any]) -> set[str]:
         """The old fields that have to be written again for the stored order to match."""
@@ -94,6 +86,11 @@ class Baseline:
             for name, raw in self.models.items()
             if fields.describe(name)[0] not in written
         }
+
+
+def _shortened(old: bytes) -> bytes:
+    digest = b"#" + sha1(old, usedforsecurity=False).hexdigest().encode()
+    return min(old, digest, key=len)
 
 
 def _same(value: Any, old: bytes) -> bool:

@@ -22,18 +22,7 @@ def timed_out(id: bytes, timeout: float) -> TimedOutError:
 class Hold:
     """What a turn and a lock have in common: the wait, the lease and the timeout."""
 
-    __slots__ = (
-        "_cancelling",
-        "_id",
-        "_key",
-        "_lease",
-        "_renewer",
-        "_span",
-        "_timeout",
-        "_turns",
-        "_user",
-        "_wait",
-    )
+    _span: AbstractContextManager[object] | None = None
 
     def __init__(
         self,
@@ -47,23 +36,21 @@ class Hold:
         self._id, self._user = identify(key)
         self._wait = inf if wait is None else limits.seconds(wait, "wait", zero=True)
         self._timeout = inf if timeout is None else limits.seconds(timeout, "timeout")
-        self._span: AbstractContextManager[object] | None = None
 
     async def _acquire(self, *, load: bytes) -> list[bytes]:
-        queues = self._turns._transport.local(self._turns._queues)
+        transport = self._turns._transport
+        queues = transport.local(self._turns._queues)
         renewer = self._renewer = queues.renewer
         task = asyncio.current_task(renewer.loop)
         assert task
-        current.refuse_reentry(self._turns._transport, self._id)
+        current.refuse_reentry(transport, self._id)
         token, slot = await queues.acquire(self._id, self._user, self._wait, load=load)
-        self._lease = renewer.hold(Lease(self._id, token, self._user))
+        lease = self._lease = renewer.hold(Lease(self._id, token, self._user))
         self._cancelling = task.cancelling()
-        renewer.enter_body(self._lease, task, self._timeout)
-        current.enter(self._turns._transport, self._lease)
+        renewer.enter_body(lease, task, self._timeout)
+        current.enter(transport, lease)
         if telemetry.observer:
-            self._span = telemetry.observer.span(
-                self._turns._transport.layout.namespace, "turn", []
-            )
+            self._span = telemetry.observer.span(transport.layout.namespace, "turn", [])
             self._span.__enter__()
         return slot
 
@@ -92,8 +79,6 @@ class Hold:
 class TurnContext(Hold):
     """`async with store.turn(key) as turn`."""
 
-    __slots__ = ("_agent", "_turn")
-
     def __init__(
         self,
         turns: TurnSettings,
@@ -103,7 +88,7 @@ class TurnContext(Hold):
         agent_id: str,
     ) -> None:
         Hold.__init__(self, turns, key, wait, timeout)
-        self._agent = encode_id(agent_id, "agent_id")
+        self._agent = b"default" if agent_id == "default" else encode_id(agent_id, "agent_id")
 
     async def __aenter__(self) -> Turn:
         slot = await self._acquire(load=b"slot")

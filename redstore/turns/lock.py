@@ -37,8 +37,6 @@ class _FencedSlots(Slots):
 class Lock(Hold):
     """`async with store.lock(key) as slot`. After the block, `slot` writes like `store.slots`."""
 
-    __slots__ = ("_granted", "_slots")
-
     @property
     def state(self) -> str | None:
         """The slot's state at the moment when the lock was granted."""

@@ -45,19 +45,9 @@ class WaitQueues:
     ) -> asyncio.Future[Any]:
         """Run lua/turns/acquire.lua. `joining` is None if nobody else of ours is waiting."""
         renewer = self.renewer
+        arguments = id, ticket, renewer.millis, renewer.holder, user, load, self._timeout
         others = () if joining is None else (b"1", *joining)
-        return self.transport.run(
-            _ACQUIRE,
-            id,
-            ticket,
-            renewer.millis,
-            renewer.holder,
-            user,
-            load,
-            self._timeout,
-            renewer.token_of(id),
-            *others,
-        )
+        return self.transport.run(_ACQUIRE, *arguments, renewer.token_of(id), *others)
 
     async def acquire(
         self, id: bytes, user: bytes, wait: float, *, load: bytes
