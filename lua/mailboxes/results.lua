@@ -1,6 +1,5 @@
 -- `result:<message id>:<box>` holds how a message ended, for `ask`. See mailboxes/mailbox.
 local base = require("lib/base")
-local index = require("lib/index")
 local results = {}
 
 function results.id(box, name)
@@ -13,9 +12,10 @@ function results.keep(box, name, reply, outcome, user, owner)
   if asker == "" and outcome == "+" then return end
   local id = results.id(box, name)
   redis.call("SET", base.key("result", id), outcome, "PX", millis)
-  index.own(user, "result", id, base.millis() + millis)
-  index.own(owner, "result", id, base.millis() + millis)
-  if asker ~= "" then base.notify(asker, "result:" .. redis.sha1hex(id)) end
+  for _, each in pairs({ user or nil, owner }) do
+    require("lib/index").own(each, "result", id, base.millis() + millis)
+  end
+  if asker ~= "" then base.notify(asker, "result:" .. redis.sha1hex(id) .. " kept") end
 end
 
 return results

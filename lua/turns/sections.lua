@@ -47,4 +47,19 @@ function sections.apply(commit, hand_on)
   return commit.reply
 end
 
+-- ARGV[at..] has, for each commit, the number of its arguments and those. Each stands or falls
+-- alone. Returns a "1" for each that was stored, a "0" for each that would be refused, and an "x"
+-- for each that broke off on damaged data.
+function sections.store_each(at, token, hand_on)
+  local outcomes = ""
+  base.on_refusal = false
+  while at <= #ARGV do
+    local last = at + ARGV[at]
+    local sound, commit = pcall(sections.check, at + 1, last, token)
+    local outcome = not sound and "0" or pcall(sections.apply, commit, hand_on) and "1" or "x"
+    outcomes, at = outcomes .. outcome, last + 1
+  end
+  return outcomes
+end
+
 return sections

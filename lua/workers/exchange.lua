@@ -2,10 +2,10 @@
 -- A worker's round trip: store the commits of handlers that have ended, and claim more work.
 -- ARGV: kind, lease milliseconds, holder, the batch as JSON or "" (see workers/batching), how many
 -- to claim, how many of those may skip an overdue queue, "1" to look for a step of the clock, then
--- for each commit the number of its arguments, and those (see turns/sections).
--- Returns the time, the next moment with work (0 for none), a "1" for each commit that was stored
--- and a "0" for each that would be refused, the token of the new leases, until when a batch is
--- gathering, 1 if the clock hid any work, then jobs and the members that need something else.
+-- the commits for `store_each` in turns/sections.
+-- Returns the time, the next moment with work (0 for none), the commits' outcomes, the token of the
+-- new leases, until when a batch is gathering, 1 if the clock hid any work, and then jobs (see
+-- workers/taking) and the members of `due` that need something else.
 local base = require("lib/base")
 local due = require("mailboxes/due")
 local receipt = require("lib/receipt")
@@ -45,15 +45,8 @@ local function hand_on(commit)
 end
 
 local result = receipt.once(function()
-  local at = 8
-  base.on_refusal = false -- Each commit stands or falls alone.
-  due.watching = kind
-  while at <= #ARGV do
-    local sections, last = require("turns/sections"), at + ARGV[at]
-    local sound, commit = pcall(sections.check, at + 1, last, worker.token)
-    if sound then sections.apply(commit, hand_on) end
-    reply[3], at = reply[3] .. (sound and "1" or "0"), last + 1
-  end
+  base.on_refusal, due.watching = false, kind
+  if ARGV[8] then reply[3] = require("turns/sections").store_each(8, worker.token, hand_on) end
   most = next_moment() > now and ARGV[7] ~= "1" and 0 or most - worker.jobs
   paused = most > 0 and require("mailboxes/paused").kind(kind)
   if most > 0 and not paused then

@@ -35,6 +35,7 @@ class Answer:
         self._key = transport.layout.key(self._partition, b"result", result)
         self._topic = b"result:" + sha1(result, usedforsecurity=False).hexdigest().encode()
         self._woken = asyncio.Event()
+        self._reading: asyncio.Future[bytes | None] | None = None
 
     def __enter__(self) -> Self:
         self._notifications = self._transport.local(Notifications)
@@ -43,8 +44,12 @@ class Answer:
 
     def __exit__(self, *error: object) -> None:
         self._notifications.forget(self._topic, self._wake)
+        if self._reading and not self._reading.cancel():
+            self._reading.exception()  # Keeps asyncio from logging it.
 
-    def _wake(self, _: bytes = b"") -> None:
+    def _wake(self, kept: bytes = b"") -> None:
+        if kept and not self._reading and not self._transport.closed:
+            self._reading = self._transport.read(self._partition, b"GET", self._key)
         self._woken.set()
 
     async def outcome(self, *, new: bool) -> bytes | None:
@@ -58,9 +63,8 @@ class Answer:
             finally:
                 timer.cancel()
             self._woken.clear()
-            outcome: bytes | None = None
-            if new and loop.time() < timer.when():  # It was notified, so a plain read will do.
-                outcome = await self._transport.read(self._partition, b"GET", self._key)
+            reading, self._reading = self._reading, None
+            outcome: bytes | None = await reading if reading else None
             outcome = outcome or await self._transport.run(_RESULT, id, kind, name)
             if outcome != b"":
                 return outcome

@@ -160,7 +160,10 @@ class Client:
         if call.then and error:
             self.loop.call_soon(call.then, call.future)  # The caller may not have it yet.
         elif call.then:
-            call.then(call.future)
+            try:
+                call.then(call.future)
+            except Exception as bug:  # Or it would pass for a fault of the connection.
+                self.loop.call_exception_handler({"message": call.name, "exception": bug})
 
     def refused(self, call: Call, error: Exception) -> None:
         """Act on an error reply."""

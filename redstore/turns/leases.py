@@ -83,12 +83,17 @@ class Renewer:
         self._notified: set[bytes] = set()
         self._cleanups: set[asyncio.Task[None]] = set()
         self._listening = False
+        self._crowd = 8 * transport.layout.partitions
         self._listen_timer: asyncio.TimerHandle | None = None
 
     def token_of(self, id: bytes) -> bytes:
         """The token of the lease that we are renewing on a conversation, or nothing."""
         held = self._held.get(id)
         return held[-1].token if held and not held[-1].ended else b""
+
+    def is_crowded(self) -> bool:
+        """Whether so many are held that a commit is likely to have others beside it."""
+        return len(self._held) >= self._crowd
 
     def _leases(self) -> Iterator[Lease]:
         return chain.from_iterable(self._held.values())

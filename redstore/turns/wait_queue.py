@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from math import inf
 from typing import Any
@@ -11,6 +12,7 @@ from redstore import telemetry
 from redstore.errors import BusyError, RedstoreError, UnavailableError
 from redstore.keys import show
 from redstore.transport import Notifications, Script, Transport
+from redstore.turns.groups import Groups, send_group
 from redstore.turns.leases import CLEANUP_SECONDS, RELEASE, Renewer
 
 _ACQUIRE = Script("turns/acquire")
@@ -28,6 +30,7 @@ class WaitQueues:
         self.client = transport.client()
         self.notifications = transport.local(Notifications)
         self.renewer = renewer
+        self.commits = Groups(transport, partial(send_group, transport))
         self._groups = map((self.client.id + b"-%d").__mod__, count())
         self._trying: set[bytes] = set()  # Those with a first attempt on its way.
         self.open: dict[bytes, WaitQueue] = {}

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Coroutine
 from contextvars import copy_context
-from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from random import getrandbits
@@ -14,7 +13,7 @@ from redstore.codec import ABSENT
 from redstore.errors import ConfigurationError, RedstoreError
 from redstore.keys import show
 from redstore.transport import Script
-from redstore.transport.scripts import Argument
+from redstore.turns.groups import LARGEST_GROUP, Group, Groups
 from redstore.workers.background import BackgroundTasks
 from redstore.workers.grants import Grants
 from redstore.workers.handling import Job
@@ -23,24 +22,12 @@ from redstore.workers.seats import POLL_SECONDS, Neighbours, Room
 from redstore.workers.wakeups import Wakeups
 
 _EXCHANGE = Script("workers/exchange")
-_LARGEST_EXCHANGE = 16
-_LARGEST_SHARED_COMMIT = 64_000
 _CLAIMS_IN_BACKLOG = 4
 # A claim on a partition that is being moved must not keep the room that it asked for.
 _RESERVE_SECONDS = 0.25
 _PAUSE_SECONDS = 0.5
 _WIND_DOWN_SECONDS = 5.0
 _STOPPED = b"stopped"
-
-
-@dataclass(eq=False, slots=True)
-class _Exchange:
-    """A call of lua/workers/exchange.lua, which keeps room for `most` jobs until `until`."""
-
-    partition: int
-    most: int = 0
-    until: float = 0
-    commits: list[tuple[asyncio.Future[bool], list[bytes], Job]] = field(default_factory=list)
 
 
 class WorkerLoop:
@@ -54,15 +41,16 @@ class WorkerLoop:
         self._loop = self._renewer.loop
         self._context = copy_context()
         self._renewer.listen()
-        self._wakeups = Wakeups(transport, options.kind)
+        self._wakeups = Wakeups(transport, options.kind, self._start_claims)
         self._room = Room(options, transport.local(Neighbours), self._wakeups.wake)
         renewer = self._renewer
         self._identity = options.kind, renewer.millis, renewer.holder, options.encoded_batch
         self._tasks: set[asyncio.Task[None]] = set()
         self._grants = options.limiter and Grants(transport, options.limiter, self._wakeups.wake)
         self._limited: set[Job] = set()  # The job that waits for a grant, if any.
-        self._claims: set[_Exchange] = set()
-        self._filling: dict[int, _Exchange] = {}
+        # The exchanges that only claim: how many seats each has reserved, and until when.
+        self._claims: dict[Group, tuple[int, float]] = {}
+        self._groups = Groups(transport, self._send_commits)
         self._exchanges = self._rotation = 0
         self._backlogs = [False] * transport.layout.partitions
         self._background = BackgroundTasks(options, self._wakeups, self)
@@ -160,123 +148,92 @@ class WorkerLoop:
     def _on_trial(self) -> bool:
         return self._room.neighbours.on_trial()
 
-    def free(self, reserved: int = 0) -> int:
+    def free(self) -> int:
         """How many more jobs it may claim."""
         free = self._options.concurrency - len(self.jobs) + self._room.vacant()
         if self._grants:
             free = min(free, 0 if self._limited or self._grants.waiting else 1)
-        return free - reserved
+        return free
 
     def _start_claims(self) -> float:
         """Share the free room among the partitions that have work. Returns when to look again."""
         now, moments = self._loop.time(), self._wakeups.moments
-        if self._on_trial():
+        if self.stopping or self._on_trial():
             return now + POLL_SECONDS
-        reserved = [claim for claim in self._claims if claim.until > now]
-        free = self.free(sum(claim.most for claim in reserved))
+        free = self.free() - sum(most for most, until in self._claims.values() if until > now)
         ready = [partition for partition, moment in enumerate(moments) if moment <= now]
         # Those that have waited longest for a claim go first.
         ready.sort(key=lambda partition: (partition - self._rotation) % len(moments))
-        share = min(max(free // max(len(ready), 1), 1), _LARGEST_EXCHANGE)
+        share = min(max(free // max(len(ready), 1), 1), LARGEST_GROUP)
         for partition in ready:
             # With several small claims under way, Redis works on one while we handle another.
             allowed = _CLAIMS_IN_BACKLOG if self._backlogs[partition] else 1
             allowed -= sum(claim.partition == partition for claim in self._claims)
             while allowed > 0 and free > 0:
-                claim = _Exchange(partition, min(share, free), now + _RESERVE_SECONDS)
-                self._claims.add(claim)
-                reserved.append(claim)
+                claim, most = Group(partition), min(share, free)
+                self._claims[claim] = most, now + _RESERVE_SECONDS
                 moments[partition], self._rotation = inf, partition + 1
-                self._send(claim)
-                allowed, free = allowed - 1, free - claim.most
-        later = [moment for moment in moments if moment > now]
-        return min([*later, *(claim.until for claim in reserved), self._room.watch(now, free)])
+                self._send(claim, most)
+                allowed, free = allowed - 1, free - most
+        later = [*moments, *(until for _, until in self._claims.values())]
+        return min([*(moment for moment in later if moment > now), self._room.watch(now, free)])
 
-    def _commit(self, partition: int, job: Job, arguments: list[bytes]) -> asyncio.Future[bool]:
-        """Store a commit with the others of this pass of the event loop."""
-        stored: asyncio.Future[bool] = self._loop.create_future()
-        if sum(map(len, arguments)) > _LARGEST_SHARED_COMMIT:
-            stored.set_result(False)
-            return stored
-        exchange = self._filling.get(partition) or _Exchange(partition)
-        self._filling[partition] = exchange
-        exchange.commits.append((stored, arguments, job))
+    def _commit(self, job: Job, arguments: list[bytes]) -> asyncio.Future[bool]:
         # With no other job at work, there is nothing to wait for.
-        if len(exchange.commits) in (_LARGEST_EXCHANGE, len(self.jobs)):
-            self._send_commits(exchange)
-        elif len(exchange.commits) == 1:
-            self._loop.call_soon(self._send_commits, exchange)
-        return stored
+        return self._groups.add(arguments, job, len(self.jobs))
 
-    def _send_commits(self, exchange: _Exchange) -> None:
+    def _send_commits(self, group: Group) -> None:
         """The same call fills the seats that they leave, unless another partition waits."""
-        partition = exchange.partition
-        if self._filling.get(partition) is not exchange:
-            return
-        del self._filling[partition]
-        exchange.commits = [each for each in exchange.commits if not each[0].done()]
-        if not (
-            self.stopping
-            or self._options.limiter
-            or self._on_trial()
-            or self._wakeups.any_ready(besides=partition)
-        ):
-            exchange.most = max(len(exchange.commits) + min(self.free(), 0), 0)
-        self._send(exchange)
+        held_back = self.stopping or self._grants or self._on_trial()
+        if held_back or self._wakeups.any_ready(besides=group.partition):
+            self._send(group, 0)
+        else:
+            self._send(group, max(len(group.commits) + min(self.free(), 0), 0))
 
-    def _send(self, exchange: _Exchange) -> None:
-        partition, most, commits = exchange.partition, exchange.most, exchange.commits
-        recheck = most > 0 and self._wakeups.take_recheck(partition)
-        newest = (most + getrandbits(1)) // 2
-        arguments: list[Argument] = [*self._identity, most, newest, b"1" if recheck else b"0"]
-        for _, commit, _ in commits:
-            arguments.append(len(commit))
-            arguments += commit
+    def _send(self, group: Group, most: int) -> None:
+        """Run lua/workers/exchange.lua, for some commits and up to `most` new jobs."""
+        partition, newest = group.partition, (most + getrandbits(1)) // 2
+        recheck = b"1" if most and self._wakeups.take_recheck(partition) else b"0"
+        arguments = *self._identity, most, newest, recheck, *group.arguments()
         # With many partitions the calls are small, and are better sent together.
-        apart = self._transport.layout.partitions == 1 or len(commits) > _LARGEST_EXCHANGE // 2
+        apart = self._transport.layout.partitions == 1 or len(group.commits) > LARGEST_GROUP // 2
         self._exchanges += 1
-        then = partial(self._on_exchanged, exchange)
+        then = partial(self._on_exchanged, group)
         try:
             self._transport.run_in(partition, _EXCHANGE, *arguments, apart=apart, then=then)
         except RedstoreError as error:  # The store is closed.
-            self._loop.call_soon(self._on_refused, exchange, error)
+            self._loop.call_soon(self._on_refused, group, error)
 
-    def _on_exchanged(self, exchange: _Exchange, call: asyncio.Future[Any]) -> None:
+    def _on_exchanged(self, group: Group, call: asyncio.Future[Any]) -> None:
         if error := call.exception():
-            self._on_refused(exchange, error)
+            self._on_refused(group, error)
             return
-        partition, self.troubled = exchange.partition, False
+        partition, self.troubled = group.partition, False
         now, next_at, outcomes, token, gathering, hidden, *claimed = call.result()
         for each in claimed:  # First, so that the old jobs tidy up while Redis is at work again.
             if ABSENT in each:
                 self.start(partition, token, each)
             elif not self.stopping:
                 self._worked |= self._background.start(partition, each)
-        for (stored, _, job), outcome in zip(exchange.commits, outcomes.decode(), strict=True):
-            if outcome == "1":
-                self.jobs.discard(job)
-            if not stored.done():
-                stored.set_result(outcome == "1")
+        self.jobs.difference_update(group.answer(outcomes))
         self._wakeups.learn(partition, now, next_at, recheck=hidden)
         if gathering:
             self._expect_retry((gathering - now) / 1e6)
-        self._end_exchange(exchange, backlog=0 < next_at <= now)
+        self._end_exchange(group, backlog=0 < next_at <= now)
 
-    def _end_exchange(self, exchange: _Exchange, *, backlog: bool) -> None:
+    def _end_exchange(self, group: Group, *, backlog: bool) -> None:
         self._exchanges -= 1
-        self._backlogs[exchange.partition] = backlog
-        if not exchange.commits:
-            self._claims.discard(exchange)
+        self._backlogs[group.partition] = backlog
+        if not group.commits:
+            self._claims.pop(group, None)
             self._wake_if_needed()
 
-    def _on_refused(self, exchange: _Exchange, error: BaseException) -> None:
+    def _on_refused(self, group: Group, error: BaseException) -> None:
         self.troubled = True
-        self._end_exchange(exchange, backlog=False)
-        for stored, *_ in exchange.commits:
-            if not stored.done():
-                stored.set_exception(type(error)(*error.args))
-        self._wakeups.look(exchange.partition, self._loop.time() + _PAUSE_SECONDS)
-        if exchange.commits:
+        self._end_exchange(group, backlog=False)
+        group.fail(error)
+        self._wakeups.look(group.partition, self._loop.time() + _PAUSE_SECONDS)
+        if group.commits:
             return
         if self._until_idle or isinstance(error, ConfigurationError):
             self._end_with(error)
@@ -310,7 +267,7 @@ class WorkerLoop:
     async def _handle(self, partition: int, job: Job) -> None:
         grant = partial(self._await_grant, self._grants, job) if self._grants else None
         try:
-            await job.run(partial(self._commit, partition, job), grant)
+            await job.run(partial(self._commit, job), grant)
         finally:
             self._renewer.drop(job.lease)
             self.jobs.discard(job)
@@ -323,9 +280,6 @@ class WorkerLoop:
                 self._expect_retry(job.retry_in)
                 self._wakeups.look(partition)
             if telemetry.observer and job.started:
-                namespace, seconds = (
-                    self._transport.layout.namespace,
-                    self._loop.time() - job.started,
-                )
-                kind = show(self._options.kind)
+                namespace, kind = self._transport.layout.namespace, show(self._options.kind)
+                seconds = self._loop.time() - job.started
                 telemetry.observer.attempted(namespace, kind, job.count, seconds, job.outcome)

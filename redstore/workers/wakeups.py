@@ -1,6 +1,7 @@
 """When a worker should next look at each partition."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from math import inf
@@ -20,9 +21,10 @@ class Wakeups:
     While none get through, not even its own probes, it peeks at all of them.
     """
 
-    def __init__(self, transport: Transport, kind: bytes) -> None:
+    def __init__(self, transport: Transport, kind: bytes, claim: Callable[[], object]) -> None:
         self._transport = transport
         self._kind = kind
+        self._claim = claim
         self._loop = asyncio.get_running_loop()
         layout = transport.layout
         self.moments = [0.0] * layout.partitions
@@ -96,6 +98,7 @@ class Wakeups:
         self._heard_at = self._loop.time()
         if detail in self._details:
             self.look(self._details[detail])
+            self._claim()  # A pass of the event loop sooner than the end of `wait`.
 
     def _peek(self) -> None:
         self._timer = self._loop.call_later(_PEEK_SECONDS, self._peek)
