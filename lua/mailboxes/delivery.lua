@@ -155,12 +155,15 @@ local function deliver(target, args)
       require("mailboxes/schedules").set(kind, id, name, options.cron and envelope, options.user)
     end
     if not (options.cron or options.cancel) then add(name, envelope, options) end
-    local scored, filled = #scores, #fields
-    for i = entry.first + 5, entry.last, 5 do
-      last, scored, filled = last + 1, scored + 2, filled + 2
-      scores[scored - 1], scores[scored] = base.digits(last), args[i + 3]
+    -- The last goes first, as Redis searches a small sorted set for each place from its start.
+    local scored, filled, more = #scores, #fields, (entry.last - entry.first) / 5
+    for n = more, 1, -1 do
+      local i = entry.first + 5 * n
+      scored, filled = scored + 2, filled + 2
+      scores[scored - 1], scores[scored] = base.digits(last + n), args[i + 3]
       fields[filled - 1], fields[filled] = args[i + 3], args[i + 4]
     end
+    last = last + more
     if entry.once then
       local forgotten = base.millis() + limits.DEDUPLICATION_MILLIS
       require("mailboxes/seen").add(box, name:sub(9), forgotten)
