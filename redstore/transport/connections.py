@@ -14,6 +14,7 @@ from redis.exceptions import RedisError
 from redstore.transport.calls import Call, Dispatcher
 from redstore.transport.checks import check_server
 from redstore.transport.pipeline import Pipeline
+from redstore.transport.polling import Polling
 from redstore.transport.protocol import MemoryProtocol, PipelineProtocol, SocketProtocol
 
 _CONNECTIONS = 4
@@ -156,6 +157,7 @@ class Connection:
         self._silent = 0.0  # Seconds without progress; minus infinity if none is due.
         self.used = self._loop.time()
         self.pipeline: Pipeline | None = None
+        self._polling = Polling(self._loop)
         self._task = self._client.spawn(self._run())
 
     def wake(self) -> bool:
@@ -213,6 +215,7 @@ class Connection:
         """Close a socket that failed or stalled, and hand its calls back to the client."""
         queue, pipeline = self._queue, self.pipeline
         self.pipeline, self._silent = None, -inf
+        self._polling.stop()
         if self._protocol:
             self._protocol.discard()
         if pipeline:
@@ -248,11 +251,14 @@ class Connection:
         elif calls := queue.calls and queue.take():
             self.pipeline, self._silent = Pipeline(self._client, calls), 0
             protocol.exchange(self.pipeline.data, self.pipeline)
+            if len(calls) == 1 and not self._client.settings.memory:
+                self._polling.start()
         else:
             self._silent = -inf
             queue.idle.append(self)
 
     def _on_answered(self, pipeline: Pipeline) -> None:
+        self._polling.stop()
         self.pipeline, self.used, self._silent = None, self._loop.time(), -inf
         # The callers run first and often call again at once, so no other connection need wake.
         self._queue.scheduled = True
