@@ -17,20 +17,7 @@ return direct.once(function()
     base.refuse(revision == "" and "EXISTS" or "STALE")
   end
 
-  local another = redis.call("HGET", record.key, "created") ~= created
-  if another or record.agent ~= agent or (record.user or "") ~= user then
-    -- A token must not open what has become someone else's session.
-    if another or (record.user or user) ~= user then session.drop_token(record) end
-    if record.agent then session.unlist(record) end
-    record.agent, record.user = agent, user
-    session.list(record, another and (dated and created or base.micros()))
-  end
-  redis.call("HSET", record.key, "agent", agent, "created", created)
-  if user == "" then
-    redis.call("HDEL", record.key, "user", "user_type")
-  else
-    redis.call("HSET", record.key, "user", user, "user_type", user_type)
-  end
+  session.assign(record, agent, user, user_type, created, dated)
   if metadata ~= "" then redis.call("HSET", record.key, "metadata", metadata) end
   if keep < record.count or overwrite or revision == "" then
     session.cut(record, keep, direct.token)

@@ -3,9 +3,10 @@
 -- messages to append. An edit is a name and a value:
 --   deleted                            remove the stored session first
 --   keep                               how many stored messages stay
---   created, saved                     make the session if there is none; `saved` sets its agent
+--   created                            make the session if there is none
+--   saved, dated                       likewise, and set its owners; `saved` is its new `created`
 --   metadata                           the new metadata
---   old_epoch, old_count, old_metadata refuse the commit unless these are still stored
+--   old_epoch, old_count, old_user, old_metadata   refuse the commit unless these are still stored
 --   summary, covered, last_id, epoch   see sessions/set_summary
 local base = require("lib/base")
 local session = require("sessions/session")
@@ -20,6 +21,7 @@ function section.check(commit, args)
     if record.count ~= tonumber(edits.old_count) or epoch ~= edits.old_epoch then
       base.refuse("CONFLICT", "the history")
     end
+    if (record.user or "") ~= edits.old_user then base.refuse("CONFLICT", "the session's user") end
   end
   local metadata = edits.old_metadata
   if metadata and (redis.call("HGET", record.key, "metadata") or "") ~= metadata then
@@ -36,15 +38,13 @@ function section.apply(commit, plan)
     record = session.open(commit.id)
   end
   local adds = args[plan.first] or edits.created or edits.saved
-  if adds then session.adopt(record, agent, args[2], args[3]) end
+  if edits.saved then
+    session.assign(record, agent, args[2], args[3], edits.saved, edits.dated == "1")
+  elseif adds then
+    session.adopt(record, agent, args[2], args[3])
+  end
   if not record.agent then return end
 
-  if edits.saved and record.agent ~= agent then
-    session.unlist(record)
-    record.agent = agent
-    redis.call("HSET", record.key, "agent", agent)
-    session.list(record)
-  end
   if edits.metadata then redis.call("HSET", record.key, "metadata", edits.metadata) end
   if keep == 0 or (keep and keep < record.count) then session.cut(record, keep, commit.token) end
   if adds or keep then session.append(record, args, plan.first, tonumber(args[4]), commit.token) end

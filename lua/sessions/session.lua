@@ -81,6 +81,24 @@ function session.adopt(record, agent, user, user_type)
   if new or named then session.list(record) end
 end
 
+-- Create the session, or set its owners and its `created`, which orders the lists if `dated`.
+function session.assign(record, agent, user, user_type, created, dated)
+  local another = redis.call("HGET", record.key, "created") ~= created
+  if another or record.agent ~= agent or (record.user or "") ~= user then
+    -- A token must not open what has become someone else's session.
+    if another or (record.user or user) ~= user then session.drop_token(record) end
+    if record.agent then session.unlist(record) end
+    record.agent, record.user = agent, user
+    session.list(record, another and (dated and created or base.micros()))
+  end
+  redis.call("HSET", record.key, "agent", agent, "created", created)
+  if user == "" then
+    redis.call("HDEL", record.key, "user", "user_type")
+  else
+    redis.call("HSET", record.key, "user", user, "user_type", user_type)
+  end
+end
+
 -- Keep only the first `count` messages.
 function session.cut(record, count, token)
   if count == 0 then

@@ -114,22 +114,20 @@ class TurnSessions(Sessions):
     async def _read(self, id: bytes, start: Start, *, fields: bool = False) -> Tail | None:
         return await self.section.read_tail(self._transport, start, fields=fields)
 
-    async def _set_user(self, user: Id | None) -> None:
+    async def _list_under(self, user: Id | None) -> None:
         """Erasing the user has to find the turn, though nothing of theirs may be stored yet."""
-        if user is not None and user != (section := self.section).user:
+        if user is not None and user != self.section.user:
             arguments = self.lease.token, encode_id(user, "user_id")
             await self._transport.run(_LIST_TURN, self.lease.id, *arguments)
-            section.user = user
 
     @_in_turn
-    async def _save(self, id: bytes, session: Session, change: Change) -> tuple[bytes, datetime]:
+    async def _save(self, id: bytes, change: Change) -> tuple[bytes, datetime]:
         section = self.section
         stored = {} if section.deleted else await read_fields(self._transport, id)
         if not change.overwrite and section.revision(stored) != change.revision:
             raise ConflictError(f"Session {show(id)} has changed. Load it again.")
-        agent = encode_id(session.agent_id, "agent_id")
-        await self._set_user(session.user_id)
-        section.save(stored, agent, change)
+        await self._list_under(change.user)
+        section.save(stored, change)
         return section.revision(stored), now()
 
     @_in_turn
@@ -151,8 +149,10 @@ class TurnSessions(Sessions):
     async def _append(self, id: Key, packed: list[bytes], agent: bytes, user_id: Id | None) -> None:
         # As with `turn.append`, the session need not exist: deleting it cancels the whole turn.
         section = self.section
-        await self._set_user(user_id)
-        if agent and not section.saved:
+        if user_id is not None and (section.user is None or not section.created):
+            await self._list_under(user_id)
+            section.user = user_id
+        if agent and not section.created:
             section.agent = agent
         section.messages += packed
         section.created = True

@@ -32,7 +32,7 @@ class HistorySection:
     metadata: bytes | None = None
     deleted = False  # The stored session goes first, with its owners, metadata and token.
     created = False  # The session is to exist, even with no message.
-    saved = False  # It is to be `agent`'s, even if it exists.
+    saved: Change | None = None  # The last save. Even a session that exists gets its owners.
     # The stored hash that a change was based on. The commit is refused if the history differs.
     based_on: dict[bytes, bytes] | None = None
     revisions = 0
@@ -52,7 +52,7 @@ class HistorySection:
         if self.summary and self.summary.covered > count:
             self.summary = None
 
-    def save(self, stored: dict[bytes, bytes], agent: bytes, change: Change) -> None:
+    def save(self, stored: dict[bytes, bytes], change: Change) -> None:
         """Take in a change to the session whose hash is now `stored`."""
         if self.keep is None:
             self.keep = int(stored.get(b"count", 0))
@@ -63,7 +63,10 @@ class HistorySection:
         self.cut(change.keep)
         self.messages += change.messages
         self.metadata = change.metadata or self.metadata
-        self.agent, self.created, self.saved = agent, True, True
+        if self.saved and self.saved.created == change.created:
+            change = change._replace(dated=self.saved.dated)  # Loading it again has dated it.
+        self.agent, self.created, self.saved = change.agent, True, change
+        self.user = user_of(self._key) if change.user is None else change.user
 
     def revision(self, stored: dict[bytes, bytes]) -> bytes:
         """A token that changes with the stored session and with this section. Empty for none."""
@@ -75,7 +78,8 @@ class HistorySection:
     def delete(self) -> None:
         """Drop the session, and all that the turn has done to it."""
         self.cut(0)
-        self.deleted, self.created, self.saved, self.metadata = True, False, False, None
+        self.deleted, self.created, self.saved, self.metadata = True, False, None, None
+        self.user = user_of(self._key)
 
     def extend(self, later: Self) -> None:
         # All but appending and clearing waits for a checkpoint to end.
@@ -95,11 +99,12 @@ class HistorySection:
         if self.deleted:
             edits += b"deleted", b""
         if self.saved:
-            edits += b"saved", b""
+            edits += b"saved", b"%d" % self.saved.created, b"dated", b"%d" % self.saved.dated
         elif self.created and not self.messages:
             edits += b"created", b""
         if (old := self.based_on) is not None:
             edits += b"old_epoch", old.get(b"epoch", b""), b"old_count", old.get(b"count", b"0")
+            edits += b"old_user", old.get(b"user", b"")
             if self.metadata:
                 edits += b"old_metadata", old.get(b"metadata", b"")
         if self.metadata:
@@ -171,8 +176,8 @@ class HistorySection:
         """Make the session's hash what the commit will make it."""
         fields[b"count"], fields[b"revision"] = b"%d" % length, self.revision(fields)
         if self.saved:
-            fields[b"agent"] = self.agent
-        if self.user is not None and b"user" not in fields:
+            fields[b"agent"], fields[b"created"] = self.agent, b"%d" % self.saved.created
+        if self.saved or b"user" not in fields:
             fields[b"user"], fields[b"user_type"] = dump_user(self.user)
         if self.metadata:
             fields[b"metadata"] = self.metadata

@@ -27,6 +27,10 @@ class Change(NamedTuple):
 
     revision: bytes
     overwrite: bool
+    agent: bytes
+    user: Id | None
+    created: int
+    dated: bool  # Whether `created` also orders the lists.
     metadata: bytes  # Empty if it stays.
     keep: int  # How many stored messages stay.
     messages: list[bytes]  # Those that follow them.
@@ -86,7 +90,10 @@ def plan_save(session: Session, overwrite: bool) -> tuple[Change, Stored]:
     packed = pack_all(session.messages)
     kept = _common_prefix(packed, known.messages)
     changed = b"" if metadata == known.metadata else metadata
-    change = Change(known.revision, overwrite, changed, known.unloaded + kept, packed[kept:])
+    owners = encode_id(session.agent_id, "agent_id"), session.user_id
+    time = codec.dump_time(session.created_at, "`created_at`"), session._dated
+    keep = known.unloaded + kept
+    change = Change(known.revision, overwrite, *owners, *time, changed, keep, packed[kept:])
     return change, Stored(id, b"", metadata, b"".join(packed), known.unloaded)
 
 

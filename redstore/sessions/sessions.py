@@ -64,20 +64,20 @@ class Sessions:
             await store.sessions.save_session(Session(agent_id="support", user_id=7))
         """
         change, after = plan_save(session, bool(overwrite))
-        after.revision, session.updated_at = await self._save(after.id, session, change)
+        after.revision, session.updated_at = await self._save(after.id, change)
         session._stored = after
 
-    async def _save(self, id: bytes, session: Session, change: Change) -> tuple[bytes, datetime]:
+    async def _save(self, id: bytes, change: Change) -> tuple[bytes, datetime]:
         reply = await self._write(
             _SAVE,
             id,
             change.revision,
             int(change.overwrite),
             self._ttl,
-            encode_id(session.agent_id, "agent_id"),
-            *dump_user(session.user_id),
-            codec.dump_time(session.created_at, "`created_at`"),
-            int(session._dated),
+            change.agent,
+            *dump_user(change.user),
+            change.created,
+            int(change.dated),
             change.metadata,
             change.keep,
             *change.messages,

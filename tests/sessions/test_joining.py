@@ -3,6 +3,7 @@
 import asyncio
 import random
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 
@@ -217,3 +218,39 @@ async def test_a_task_that_outlives_a_lock_writes_as_usual(store):
         sessions = await joined(store.sessions, "k")
     await sessions.append_messages("k", [Message("user", "late")], create_for="a")
     assert await stored(store, "k") == ["late"]
+
+
+async def test_a_save_in_a_turn_passes_the_session_to_another_user(store):
+    await store.sessions.save_session(Session(id="s", agent_id="a", user_id=4))
+    token = await store.sessions.create_resume_token("s")
+    made = datetime(2020, 1, 1, tzinfo=UTC)
+    async with store.turn("s"):
+        sessions = await joined(store.sessions, "s")
+        session = await sessions.load_session("s")
+        session.user_id, session.created_at = 8, made
+        await sessions.save_session(session)
+        await sessions.append_messages("s", [Message("user", "hi")], user_id=5)
+        assert (await sessions.load_session("s")).user_id == 8
+    (stored,) = (await store.sessions.page(user_id=8)).sessions
+    assert stored.created_at == made
+    assert (await store.sessions.page(user_id=4)).sessions == []
+    assert await store.sessions.load_by_resume_token(token) is None
+
+
+async def test_a_session_that_a_turn_deletes_and_makes_anew_keeps_no_owner(store):
+    async with store.turn("s"):
+        sessions = await joined(store.sessions, "s")
+        await sessions.append_messages("s", [Message("user", "mine")], create_for="a", user_id=4)
+        await sessions.delete_session("s")
+        await sessions.append_messages("s", [Message("user", "nobody's")], create_for="a")
+    assert (await store.sessions.load_session("s")).user_id is None
+
+
+async def test_a_save_in_a_turn_does_not_undo_a_change_of_user(store):
+    await store.sessions.save_session(Session(id="s", agent_id="a"))
+    with pytest.raises(ConflictError, match="user"):  # noqa: PT012
+        async with store.turn("s"):
+            sessions = await joined(store.sessions, "s")
+            await sessions.save_session(await sessions.load_session("s"))
+            await store.sessions.append_messages("s", [], user_id=4)
+    assert (await store.sessions.load_session("s")).user_id == 4

@@ -219,3 +219,16 @@ async def test_memory_storage_is_private_and_shared_by_its_copies():
     assert await other.is_empty()
     await storage.aclose()
     await other.aclose()
+
+
+async def test_one_slot_in_any_partition_is_not_empty(store):
+    for key in "abcd":
+        await store.slots.set_state(key, "on")
+        assert not await store.slots.is_empty()
+        await store.slots.clear_all(key)
+
+
+async def test_small_replaced_fields_keep_odd_characters(store):
+    data = {text: text for text in ("", "\0", "\\u0000", '"', "\n%0A", "😀\u2028", "\x1f\x7f/")}
+    await store.slots.replace_data(KEY, data)
+    assert list((await store.slots.get_all_data(KEY)).items()) == list(data.items())
