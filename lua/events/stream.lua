@@ -55,7 +55,7 @@ function stream.add(id, user, event_type, message, data, count, kind)
     previous, number, oldest, bytes, found[4] = 0, 0, now, 0, user
   end
   local millis, added = math.max(now, tonumber(previous)), size(message, data)
-  local last = string.format("%.0f-%.0f", millis, number + count)
+  local last = base.digits(millis) .. "-" .. base.digits(number + count)
   local keep = "0"
   if bytes + added > limits.EVENTS_KEPT_BYTES or oldest < now - limits.EVENTS_KEPT_MILLIS then
     keep, bytes = first_kept(key, bytes, limits.EVENTS_KEPT_BYTES * TRIM_TO - added, now)

@@ -13,7 +13,7 @@ local id, user, group, most = ARGV[1], ARGV[3], ARGV[4], tonumber(ARGV[5])
 local tickets, cancelled = base.lists(6)
 -- How late a group may be before the others pass it. One that was only slow gets its places back.
 local GRACE = 500000
-local self, now, text = allowance.read(id, ARGV[2]), base.micros(), allowance.text
+local self, now = allowance.read(id, ARGV[2]), base.micros()
 
 allowance.drop_dead(self, group)
 if cancelled then
@@ -38,7 +38,7 @@ local function try(ticket, place)
   place = queued and redis.call("ZSCORE", self.queue, ticket) or place
   local before = queued and redis.call("ZCOUNT", self.queue, "-inf", "(" .. place) or 0
   if self.opens > now or self.used + before >= self.rate then return before end
-  redis.call("ZADD", self.grants, text(now), ticket)
+  redis.call("ZADD", self.grants, base.digits(now), ticket)
   if queued then redis.call("ZREM", self.queue, ticket) end
   self.used = self.used + 1
 end
@@ -46,7 +46,7 @@ end
 local granting = true
 for i = 1, tickets and #tickets or 0, 2 do
   local ticket, place = tickets[i], tickets[i + 1]
-  if place == "" then place, next_new = text(next_new), next_new + 1 end
+  if place == "" then place, next_new = base.digits(next_new), next_new + 1 end
   if granting then ahead = try(ticket, place) end
   if granting and not ahead then
     granted = granted + 1
@@ -66,7 +66,7 @@ for other, deadline in pairs(ahead and ahead > 0 and self.deadlines or {}) do
 end
 if not granting then
   self.deadlines[group] = due + GRACE
-  redis.call("HSET", self.hash, "waiter:" .. group, text(due + GRACE))
+  redis.call("HSET", self.hash, "waiter:" .. group, base.digits(due + GRACE))
 elseif self.deadlines[group] then
   self.deadlines[group] = nil
   redis.call("HDEL", self.hash, "waiter:" .. group)

@@ -9,11 +9,6 @@
 local base = require("lib/base")
 local allowance = {}
 
--- Lua's own conversion keeps only 14 digits.
-function allowance.text(number)
-  return string.format("%.0f", number)
-end
-
 function allowance.read(id, rate)
   local name, period = id:match("^([^:]*):(%d+):")
   local self = {
@@ -28,8 +23,8 @@ function allowance.read(id, rate)
   end
   local everyone = tonumber(base.read("ZSCORE", base.prefix .. "blocks", name)) or 0
   self.opens = math.max(base.micros(), self.blocked or 0, everyone * 1000)
-  self.since = "(" .. allowance.text(base.micros() - self.period)
-  self.used = base.read("ZCOUNT", self.grants, self.since, "inf")
+  local since = "(" .. base.digits(base.micros() - self.period)
+  self.used = base.read("ZCOUNT", self.grants, since, "inf")
   self.waiting = base.read("ZCARD", self.queue)
   return self
 end
@@ -72,7 +67,7 @@ function allowance.save(self, user)
   local newest = tonumber(redis.call("ZRANGE", self.grants, -1, -1, "WITHSCORES")[2])
   local last = math.max(base.micros(), self.blocked or 0, newest and newest + self.period or 0)
   for _, deadline in pairs(self.deadlines) do last = math.max(last, deadline) end
-  local expires = allowance.text(math.ceil(last / 1000) + 1)
+  local expires = base.digits(math.ceil(last / 1000) + 1)
   redis.call("HSET", self.hash, "user", user)
   for _, key in ipairs({ self.hash, self.grants, self.queue }) do
     redis.call("PEXPIREAT", key, expires)

@@ -6,5 +6,5 @@ local allowance = require("limiters/allowance")
 local self = allowance.read(ARGV[1], ARGV[2])
 
 self.blocked = math.max(self.blocked or 0, base.micros() + ARGV[4])
-redis.call("HSET", self.hash, "blocked", allowance.text(self.blocked))
+redis.call("HSET", self.hash, "blocked", base.digits(self.blocked))
 allowance.save(self, ARGV[3])
