@@ -94,11 +94,11 @@ async def long_reads(bench, store, client):
     async def decoded(task, step):
         return [json.loads(each) for each in await bare(task, step)]
 
-    await bench.compare("Read 200 messages", read, "A bare LRANGE", bare, {1: 0.7, 64: 0.7})
-    # As in a process that reads more histories than it keeps.
+    # As in a process that reads more histories than it keeps. This has to come first.
     with patch("redstore.sessions.recent._BYTES", 0):
         work = "Read 200 messages with none kept from the last read"
         await bench.compare(work, read, "A bare LRANGE", bare, {1: None, 64: None})
+    await bench.compare("Read 200 messages", read, "A bare LRANGE", bare, {1: 0.7, 64: 0.7})
     await bench.compare(
         "Read 200 messages, decoded", read, "LRANGE and json.loads", decoded, {1: None}
     )

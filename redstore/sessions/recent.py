@@ -36,20 +36,20 @@ class Recent:
             return unpack_all(packed, key)
         if (now := time.monotonic()) > self._until:
             self._windows, self._bytes, self._until = {}, 0, now + _SECONDS
-        old_end, old, fields = self._windows.pop(key, (0, b"", []))
+        old_end, old, fields = self._windows.get(key, (0, b"", []))
         shared = old_end - start
         within = 0 < shared <= min(len(packed), len(fields) // TEXT_FIELDS)
-        if not (within and old.endswith(joined := b"".join(packed[:shared]))):
-            shared, joined = 0, b""
-        del fields[: len(fields) - TEXT_FIELDS * shared]
-        messages, new = text_messages(fields), []
-        if shared < len(packed):
-            messages += (new := unpack_all(packed[shared:], key))
-        self._bytes -= len(old)
+        if not (within and old.endswith(b"".join(packed[:shared]))):
+            shared = 0
+        # Copying also fetches the strings into the CPU's cache, far sooner than the loop would.
+        fields = fields[len(fields) - TEXT_FIELDS * shared :]
+        messages = text_messages(fields)
+        if shared == len(packed):
+            return messages
+        new = unpack_all(packed[shared:], key)
         # When full it takes no more. Evicting would cost every read of a large fleet, for no hit.
-        if self._bytes < _BYTES and (more := text_fields(new)) is not None:
-            fields += more
-            joined += b"".join(packed[shared:])
-            self._windows[key] = start + len(packed), joined, fields
-            self._bytes += len(joined)
-        return messages
+        if self._bytes - len(old) < _BYTES and (more := text_fields(new)):
+            joined = b"".join(packed)
+            self._windows[key] = start + len(packed), joined, fields + more
+            self._bytes += len(joined) - len(old)
+        return messages + new
