@@ -95,6 +95,15 @@ class RecordType:
         return self.core or self.name
 
     @cached_property
+    def path(self) -> str:
+        """What a script's `registry.load` takes."""
+        return f"{registry().features[self]}/{self.name}"
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return *self.parts, *self.spare
+
+    @cached_property
     def is_one_hash(self) -> bool:
         return [*self.parts.values()] == ["hash"]
 
@@ -241,7 +250,7 @@ class Registry:
         self.with_id = self.without_id | {
             name.encode(): KeyType(name, "record", each)
             for each in self.types.values()
-            for name in (*each.parts, *each.spare)
+            for name in each.keys
         }
         counts = [(it.plural,) if it.counts is None else it.counts for it in self.types.values()]
         self.counts = [n for names in (*counts, *(it.counts for it in declarations)) for n in names]

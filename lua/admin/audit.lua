@@ -4,7 +4,8 @@
 --   torn     type, ids                  records that have lost a key
 --   orphans  type, name of key, ids     keys whose record is gone
 --   indexes  name of key, cursor, ids   entries that lead nowhere
--- Returns the cursor and ids that are still to do, as a list, then the key of each fault.
+-- Returns the cursor and ids that are still to do, as a list (nil for an index that needs no
+-- check), then the key of each fault.
 local base = require("lib/base")
 local registry = require("records/registry")
 local STEP, MARGIN_MILLIS = 500, 1000
@@ -21,7 +22,7 @@ local function is_there(entry)
 end
 
 local function check_records(repair)
-  local declared = registry.get(ARGV[2])
+  local declared = registry.load(ARGV[2])
   for i = 3, #ARGV do
     local id, key = ARGV[i], base.key(declared.main, ARGV[i])
     local user, expires = declared.owner(id), require("records/helpers").expiry(key)
@@ -38,7 +39,7 @@ local function check_records(repair)
 end
 
 local function check_torn(repair)
-  local declared = registry.get(ARGV[2])
+  local declared = registry.load(ARGV[2])
   for i = 3, declared.torn and #ARGV or 0 do
     local key = base.key(declared.main, ARGV[i])
     local readable, remedy = pcall(declared.torn, ARGV[i])
@@ -50,9 +51,10 @@ local function check_torn(repair)
 end
 
 local function check_orphans(repair)
+  local main = registry.load(ARGV[2]).main
   for i = 4, #ARGV do
     local key = base.key(ARGV[3], ARGV[i])
-    if exists(key) and not exists(base.key(registry.get(ARGV[2]).main, ARGV[i])) then
+    if exists(key) and not exists(base.key(main, ARGV[i])) then
       found[#found + 1] = key
       if repair then redis.call("UNLINK", key) end
     end
@@ -91,7 +93,10 @@ end
 
 local function check_indexes(repair)
   local declared, cursor, at, seen = registry.index(ARGV[2]), ARGV[3], 4, 0
-  if not declared then return end
+  if not declared then
+    found[1] = false
+    return
+  end
   while at <= #ARGV and seen < STEP do
     local count
     cursor, count = check_page(declared, ARGV[at], cursor, repair)

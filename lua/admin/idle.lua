@@ -5,7 +5,7 @@
 local base = require("lib/base")
 local exists = require("records/helpers").exists
 local registry = require("records/registry")
-local declared, idle = registry.get(ARGV[1]), tonumber(ARGV[2])
+local declared, idle = registry.load(ARGV[1]), tonumber(ARGV[2])
 
 local function has_work(conversation)
   for _, name in ipairs({ "mailbox", "schedule" }) do

@@ -1,14 +1,14 @@
 #!lua flags=no-writes
 -- Read records of one type, as many as fit a reply. Only the last may be cut short.
--- ARGV: type, its feature, shape, the part and cursor at which the first record goes on, then ids.
+-- ARGV: type, shape, the part and cursor at which the first record goes on, then ids.
 -- Returns the last record's stamp, and the part and cursor at which it goes on (0 if it is whole);
 -- then for a leading share of the ids: user, expiry (0 for none) and the content of each part. For
 -- a record with a damaged key, that key and -1 stand in place of the first two.
 local base = require("lib/base")
 local helpers = require("records/helpers")
 local parts = require("admin/parts")
-local declared, shape = require("records/registry").get(ARGV[1], ARGV[2]), parts.parse(ARGV[3])
-local first, start, largest_of = tonumber(ARGV[4]), ARGV[5], declared.largest
+local declared, shape = require("records/registry").load(ARGV[1]), parts.parse(ARGV[2])
+local first, start, largest_of = tonumber(ARGV[3]), ARGV[4], declared.largest
 local paged, NONE = declared.stamp or shape[1][2] == "stream", {}
 local found, total = { "", 0, "" }, 0
 
@@ -39,10 +39,10 @@ local function read(id, at)
     found[1] = declared.stamp and declared.stamp(id) or ""
   end
   found[at + 1] = declared.owner(id) or ""
-  found[at + 2] = helpers.expiry(base.key(ARGV[1], id)) or 0
+  found[at + 2] = helpers.expiry(base.key(declared.name, id)) or 0
 end
 
-for i = 6, #ARGV do
+for i = 5, #ARGV do
   if total >= limits.REPLY_BYTES then break end
   local at = #found
   for n = 1, 2 + #shape do found[at + n] = NONE end

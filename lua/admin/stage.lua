@@ -4,7 +4,7 @@
 -- ARGV: the record's type, name, part, its Redis type, then the content.
 local base = require("lib/base")
 local parts = require("admin/parts")
-local declared, part, type = require("records/registry").get(ARGV[1]), ARGV[3], ARGV[4]
+local declared, part, type = require("records/registry").load(ARGV[1]), ARGV[3], ARGV[4]
 local KEEP_MILLIS = 600000
 
 return require("lib/receipt").once(function()

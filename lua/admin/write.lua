@@ -7,9 +7,8 @@
 local base = require("lib/base")
 local parts = require("admin/parts")
 local receipt = require("lib/receipt")
-local registry = require("records/registry")
 local imported = require("admin/imported")
-local declared, shape = registry.get(ARGV[1]), parts.parse(ARGV[2])
+local declared, shape = require("records/registry").load(ARGV[1]), parts.parse(ARGV[2])
 local overwrite, revision = ARGV[3] ~= "0", ARGV[3]:match("^=(.*)")
 local SIZE = { hash = "HLEN", zset = "ZCARD", list = "LLEN", stream = "XLEN", string = "EXISTS" }
 local names = { unpack(declared.derived or {}) }
@@ -47,9 +46,9 @@ end
 -- Returns false if it turned out to be stored already.
 local function put(record)
   local stored, staged = parts.stored(record.id), record.staged
-  if declared.merge and redis.call("EXISTS", stored(ARGV[1])) == 1 then
+  if declared.merge and redis.call("EXISTS", stored(declared.name)) == 1 then
     staged = staged or write(record, parts.staged(receipt.token))
-    return declared.merge(record.id, staged(ARGV[1]))
+    return declared.merge(record.id, staged(declared.name))
   end
   if not staged then write(record, stored) end
   for _, name in ipairs(staged and names or {}) do

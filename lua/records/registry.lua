@@ -90,16 +90,22 @@ function registry.declared()
   return types
 end
 
--- The type of this name. One that no feature declares has the defaults. Naming its `feature` saves
--- loading the others.
-function registry.get(name, feature)
-  if not complete[name] then
-    local own = feature and require(feature .. "/record")
-    local it = (own and own.records or registry.declared())[name] or {}
-    it.name, it.keys, it.main = name, it.keys or { name }, it.main or name
-    complete[name] = setmetatable(it, WITH_DEFAULTS)
-  end
-  return complete[name]
+local function completed(name, it)
+  it.name, it.keys, it.main = name, it.keys or { name }, it.main or name
+  complete[name] = setmetatable(it, WITH_DEFAULTS)
+  return it
+end
+
+-- The type of this name. One that no feature declares has the defaults.
+function registry.get(name)
+  return complete[name] or completed(name, registry.declared()[name] or {})
+end
+
+-- Likewise for "<feature>/<name>", without loading the other features.
+function registry.load(path)
+  local feature, name = path:match("^(.*)/(.*)$")
+  local own = require(feature .. "/record")
+  return completed(name, own and own.records and own.records[name] or {})
 end
 
 -- The name of the type that has keys of this name.

@@ -61,6 +61,7 @@ class _Audit:
         self._transport = transport
         self._repair = repair
         self._records = self.keys = 0
+        self._unchecked: set[KeyType] = set()
         self._indexes, self._damaged, self.unknown = _Faults(), _Faults(), _Faults()
 
     async def run(self, progress: Progress | None) -> list[Check]:
@@ -85,20 +86,24 @@ class _Audit:
         elif key.main_of:
             await self._check_records(partition, key.main_of, ids)
         elif key.record:
-            await self._look(partition, "orphans", key.record.name, key.name, *ids)
-        elif key.role == "index":
-            rest = [b"0", *ids]
+            await self._look(partition, "orphans", key.record.path, key.name, *ids)
+        elif key.role == "index" and key not in self._unchecked:
+            rest: list[bytes] | None = [b"0", *ids]
             while rest:
                 rest, _ = await self._look(partition, "indexes", key.name, *rest)
+            if rest is None:
+                self._unchecked.add(key)
 
     async def _check_records(
         self, partition: int, record_type: RecordType, ids: list[bytes]
     ) -> None:
-        _, torn = await self._look(partition, "torn", record_type.name, *ids)
-        readable = []
+        torn: list[bytes] = []
+        if len(record_type.keys) > 1:
+            _, torn = await self._look(partition, "torn", record_type.path, *ids)
+        readable, main = [], record_type.main.encode()
         async for record in read_records(self._transport, partition, record_type, ids):
             self._records += 1
-            is_torn = b"%b%b:%b" % (record.prefix, record_type.main.encode(), record.id) in torn
+            is_torn = torn and b"%b%b:%b" % (record.prefix, main, record.id) in torn
             if is_torn and not (self._repair or record.wrong_type):
                 continue
             try:
@@ -109,7 +114,7 @@ class _Audit:
             readable.append(record.id)
             if is_torn and record_type.spare:  # Writing it anew derives those keys again.
                 await self._rewrite(record)
-        await self._look(partition, "records", record_type.name, *readable)
+        await self._look(partition, "records", record_type.path, *readable)
 
     async def _rewrite(self, record: StoredRecord) -> None:
         revision = record.parts[record.type.name][b"revision"]

@@ -10,7 +10,7 @@ from redstore import codec
 from redstore.errors import ConflictError
 from redstore.keys import show
 from redstore.paging import call_each
-from redstore.records import RecordType, StoredRecord, registry
+from redstore.records import RecordType, StoredRecord
 from redstore.transport import Script, Transport
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def _one_large_record(_: Transport) -> asyncio.Lock:
 def _read(
     transport: Transport, partition: int, it: RecordType, part: int, cursor: bytes, ids: list[bytes]
 ) -> asyncio.Future[Any]:
-    described = it.name, registry().features[it], it.shape, part, cursor
+    described = it.path, it.shape, part, cursor
     return transport.run_in(partition, _READ, *described, *ids, apart=len(ids) >= _LONG)
 
 

@@ -42,8 +42,7 @@ class Expired:
 async def _weigh(
     transport: Transport, partition: int, record_type: RecordType, ids: list[bytes]
 ) -> dict[bytes, int]:
-    names = " ".join([*record_type.parts, *record_type.spare])
-    sizes, _ = await transport.run_in(partition, MEASURE, names, *ids)
+    sizes, _ = await transport.run_in(partition, MEASURE, " ".join(record_type.keys), *ids)
     if min(sizes) >= 0:
         return dict(zip(ids, sizes, strict=True))
     # The server does not tell, so count the contents.
@@ -116,7 +115,7 @@ class Space:
         for partition in filter(there.__getitem__, everywhere):
             size += sum((await _weigh(transport, partition, record_type, [id])).values())
             if not dry_run:
-                await transport.run_in(partition, _DELETE, type_name, id)
+                await transport.run_in(partition, _DELETE, record_type.path, id)
         return SizedRecord(name, size) if any(there) else None
 
     async def expire(
@@ -152,7 +151,7 @@ class Space:
 
         async def expire_some(partition: int, key: KeyType, ids: list[bytes]) -> None:
             if (it := key.main_of) and it.plural in types:
-                reply = await self._transport.run_in(partition, script, it.name, millis, *ids)
+                reply = await self._transport.run_in(partition, script, it.path, millis, *ids)
                 now, later = reply.split()
                 deleted[it.plural] += int(now)
                 expiring[it.plural] += int(later)

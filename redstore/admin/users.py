@@ -63,14 +63,14 @@ def _counts(flat: list[bytes]) -> tuple[tuple[str, int], ...]:
 
 async def _partitions_of(transport: Transport, user: bytes) -> list[int]:
     """Those in which a user may own something. Asking costs far less than a script in each."""
-    everywhere, key = range(transport.layout.partitions), transport.layout.key
-    if len(everywhere) == 1:
+    prefixes = transport.layout.prefixes[: transport.layout.partitions]
+    if len(prefixes) == 1:
         return [0]
-    names = [name for name, _ in _indexes()]
+    ends = [b"%b:%b" % (name, user) for name, _ in _indexes()]
     found = await replies(
-        [transport.read(p, "EXISTS", *[key(p, name, user) for name in names]) for p in everywhere]
+        [transport.read(p, b"EXISTS", *map(it.__add__, ends)) for p, it in enumerate(prefixes)]
     )
-    return list(compress(everywhere, found))
+    return list(compress(range(len(prefixes)), found))
 
 
 async def _partitions_rechecked(transport: Transport, user: bytes) -> list[int]:

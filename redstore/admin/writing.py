@@ -91,7 +91,7 @@ class RecordWriter:
     async def _stage(
         self, partition: int, record_type: RecordType, staged: str, part: str, items: list[bytes]
     ) -> None:
-        target = record_type.name, staged, part, record_type.parts[part]
+        target = record_type.path, staged, part, record_type.parts[part]
         start = size = 0
         for end in range(2, len(items) + 2, 2):
             size += sum(map(len, items[end - 2 : end])) + 16
@@ -103,7 +103,7 @@ class RecordWriter:
         partition, record_type = where
         batch = self._batches.pop(where)
         self._waiting_bytes -= batch.size
-        arguments = record_type.name, record_type.shape, self._overwrite, *batch.arguments
+        arguments = record_type.path, record_type.shape, self._overwrite, *batch.arguments
         self._in_flight.append((record_type, self._transport.run_in(partition, _WRITE, *arguments)))
         await asyncio.sleep(0)  # Lets it leave, so that Redis works while we parse.
         if len(self._in_flight) > _IN_FLIGHT:
@@ -116,7 +116,7 @@ class RecordWriter:
     async def _collect(self) -> None:
         record_type, reply = self._in_flight.popleft()
         for tally, count in zip(vars(self.outcome).values(), (await reply).split(), strict=True):
-            tally += Counter({record_type.plural: int(count)})
+            tally[record_type.plural] += int(count)
 
     async def finish(self) -> None:
         await self._send_all()
