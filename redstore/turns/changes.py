@@ -1,9 +1,6 @@
 """Finds what a turn changed in its slot."""
 
-from collections.abc import Iterable
 from hashlib import sha1
-from itertools import compress
-from operator import is_not
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -36,26 +33,21 @@ class Baseline:
         arguments = [ttl, stored.get(b"birth", b""), old_state]
         if new_state != old_state:
             arguments += STATE, new_state, old_state
-        moved: set[str] | tuple[()] = ()
-        candidates: Iterable[tuple[str, Any]] = data.items()
         if list(data) != list(values):
-            moved = self._moved(data)
-            for name in values:
-                if name in moved or name not in data:
-                    field = fields.describe(name)[0]
-                    arguments += field, ABSENT, stored.get(field, ABSENT)
-        elif SCALARS.issuperset(map(type, data.values())):  # None can have changed in place.
-            candidates = compress(candidates, map(is_not, data.values(), values.values()))
-        for name, value in candidates:
-            scalar, stays = type(value) in SCALARS, name not in moved
-            if scalar and stays and value is values.get(name, _MISSING):
+            gone = self._moved(data) | (values.keys() - data.keys())
+            for field, _ in map(fields.describe, filter(gone.__contains__, values)):
+                arguments += field, ABSENT, stored.get(field, ABSENT)
+            values = {name: value for name, value in values.items() if name not in gone}
+        for name, value in data.items():
+            if type(value) in SCALARS and value is values.get(name, _MISSING):
                 continue
             field, label = fields.describe(name)
             old = stored.get(field, ABSENT)
-            if stays and not scalar and old != ABSENT and _same(value, old):
+            stays = name in values and old != ABSENT
+            if stays and type(value) not in SCALARS and _same(value, old):
                 continue
             new = codec.dump_json(value, label)
-            if not stays or old == ABSENT or (new != old and new != self.models.get(name)):
+            if not stays or (new != old and new != self.models.get(name)):
                 arguments += field, new, old
         if sum(map(len, arguments)) > MIB:  # Or a large slot could not be cleared.
             arguments[5::3] = map(_shortened, arguments[5::3])

@@ -1,8 +1,7 @@
 """What a turn has asked for since its last commit. See lua/turns/sections.lua."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from redstore import telemetry
 from redstore.errors import (
@@ -17,12 +16,10 @@ from redstore.keys import show
 from redstore.mailboxes.section import MailSection
 from redstore.transport import Script, Transport
 from redstore.turns.changes import Baseline
+from redstore.turns.groups import Shared
 from redstore.turns.leases import Lease
 
 _COMMIT = Script("turns/commit")
-
-# Tries to store a commit together with others. If it gives False, the commit is sent alone.
-Shared: TypeAlias = Callable[[list[bytes]], Awaitable[bool]]
 
 
 class Section(Protocol):

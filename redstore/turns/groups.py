@@ -1,9 +1,9 @@
 """Stores the commits of one pass of the event loop with one script, which halves their cost."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from redstore.errors import CorruptDataError, RedstoreError
 from redstore.keys import show
@@ -14,6 +14,9 @@ LARGEST_GROUP = 16
 _LARGEST_COMMIT = 64_000
 _COMMIT_EACH = Script("turns/commit_each")
 _STORED, _FAILED = b"1x"
+
+# Tries to store a commit together with others. If it gives False, the commit is sent alone.
+Shared: TypeAlias = Callable[[list[bytes]], Awaitable[bool]]
 
 
 class Group:
@@ -63,7 +66,7 @@ class Groups:
         self._filling: dict[int, Group] = {}
 
     def add(self, commit: list[bytes], owner: Any = None, most: int = 0) -> asyncio.Future[bool]:
-        """If this gives False, send the commit alone. A group of `most` leaves at once."""
+        """This is `Shared`. A group of `most` leaves at once."""
         stored: asyncio.Future[bool] = asyncio.Future(loop=self._loop)
         if sum(map(len, commit)) > _LARGEST_COMMIT:
             stored.set_result(False)

@@ -39,9 +39,8 @@ class Hold:
 
     async def _acquire(self, *, load: bytes) -> list[bytes]:
         transport = self._turns._transport
-        queues = transport.local(self._turns._queues)
+        queues = self._queues = transport.local(self._turns._queues)
         renewer = self._renewer = queues.renewer
-        self._groups = queues.commits
         task = asyncio.current_task(renewer.loop)
         assert task
         current.refuse_reentry(transport, self._id)
@@ -111,8 +110,7 @@ class TurnContext(Hold):
             self._leave_body(error)
             if error is None:
                 turn = self._turn
-                shared = self._groups.add if self._renewer.is_crowded() else None
-                await turn._commits.finish(turn.state, turn.data, [], shared)
+                await turn._commits.finish(turn.state, turn.data, [], self._queues.shared())
                 self._renewer.drop(self._lease)
         except BaseException as failure:
             error = failure

@@ -78,25 +78,20 @@ class Renewer:
         self._tick = self.seconds / 4
         self._timer: asyncio.TimerHandle | None = None
         # A conversation has several only if one was taken away while its body still runs.
-        self._held: dict[bytes, list[Lease]] = {}
+        self.held: dict[bytes, list[Lease]] = {}
         # A notification can arrive before the claim that it concerns.
         self._notified: set[bytes] = set()
         self._cleanups: set[asyncio.Task[None]] = set()
         self._listening = False
-        self._crowd = 8 * transport.layout.partitions
         self._listen_timer: asyncio.TimerHandle | None = None
 
     def token_of(self, id: bytes) -> bytes:
         """The token of the lease that we are renewing on a conversation, or nothing."""
-        held = self._held.get(id)
+        held = self.held.get(id)
         return held[-1].token if held and not held[-1].ended else b""
 
-    def is_crowded(self) -> bool:
-        """Whether so many are held that a commit is likely to have others beside it."""
-        return len(self._held) >= self._crowd
-
     def _leases(self) -> Iterator[Lease]:
-        return chain.from_iterable(self._held.values())
+        return chain.from_iterable(self.held.values())
 
     def listen(self) -> None:
         """Hear of interrupts and broken leases at once, instead of at the next renewal."""
@@ -106,13 +101,13 @@ class Renewer:
 
     def _listen_if_holding(self) -> None:
         self._listen_timer = None
-        if self._held:
+        if self.held:
             self.listen()
 
     def hold(self, lease: Lease) -> Lease:
         """Renew a lease until it is dropped."""
         lease.loop, lease.since = self.loop, self.loop.time()
-        self._held.setdefault(lease.id, []).append(lease)
+        self.held.setdefault(lease.id, []).append(lease)
         if self._timer is None:
             self._timer = self.loop.call_later(self._tick, self._on_tick)
         if not (self._listening or self._listen_timer):
@@ -132,9 +127,9 @@ class Renewer:
 
     def drop(self, lease: Lease) -> None:
         """Stop renewing a lease."""
-        held = self._held.pop(lease.id, None)
+        held = self.held.pop(lease.id, None)
         if held and held != [lease]:
-            self._held[lease.id] = [other for other in held if other is not lease]
+            self.held[lease.id] = [other for other in held if other is not lease]
         lease.dropped = True
         if lease._dropping:
             lease._dropping.set()
@@ -148,13 +143,13 @@ class Renewer:
                 lease.timer = self.loop.call_at(lease.limit, lease.end, TIMEOUT)
             if now - lease.since > self._tick / 2:  # Most turns end sooner, and are never renewed.
                 self._renew(lease)
-        self._timer = self.loop.call_later(self._tick, self._on_tick) if self._held else None
+        self._timer = self.loop.call_later(self._tick, self._on_tick) if self.held else None
 
     def _on_notification(self, id: bytes) -> None:
         if self._timer is None:
             self._timer = self.loop.call_later(self._tick, self._on_tick)
         self._notified.add(id)
-        for lease in self._held.get(id, ()) if id else self._leases():
+        for lease in self.held.get(id, ()) if id else self._leases():
             lease.renew_again = lease.renewing  # That renewal may have run before the news.
             self._renew(lease)
 
@@ -207,6 +202,6 @@ class Renewer:
             timer.cancel()
         for lease in self._leases():
             self._start_release(lease.id, lease.token)
-        self._held.clear()
+        self.held.clear()
         if self._cleanups:
             await asyncio.wait(self._cleanups, timeout=CLEANUP_SECONDS)

@@ -12,7 +12,7 @@ from redstore import telemetry
 from redstore.errors import BusyError, RedstoreError, UnavailableError
 from redstore.keys import show
 from redstore.transport import Notifications, Script, Transport
-from redstore.turns.groups import Groups, send_group
+from redstore.turns.groups import Groups, Shared, send_group
 from redstore.turns.leases import CLEANUP_SECONDS, RELEASE, Renewer
 
 _ACQUIRE = Script("turns/acquire")
@@ -30,7 +30,8 @@ class WaitQueues:
         self.client = transport.client()
         self.notifications = transport.local(Notifications)
         self.renewer = renewer
-        self.commits = Groups(transport, partial(send_group, transport))
+        self._commits = Groups(transport, partial(send_group, transport))
+        self._crowd = 8 * transport.layout.partitions
         self._groups = map((self.client.id + b"-%d").__mod__, count())
         self._trying: set[bytes] = set()  # Those with a first attempt on its way.
         self.open: dict[bytes, WaitQueue] = {}
@@ -42,6 +43,11 @@ class WaitQueues:
         self.poll = min(max(_POLL_SECONDS, len(self.open) / _POLLS_A_SECOND), lease / 4)
         # A dead waiter holds the others up for no longer than a dead holder does.
         self._timeout = b"%d" % (min(_MISSED_POLLS * self.poll, lease) * 1000)
+
+    def shared(self) -> Shared | None:
+        """How to commit with others, if so many turns are under way that there may be some."""
+        crowded = len(self._trying) + len(self.renewer.held) >= self._crowd
+        return self._commits.add if crowded else None
 
     def ask(
         self, id: bytes, ticket: bytes, user: bytes, load: bytes, joining: list[bytes] | None = None
