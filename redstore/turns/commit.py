@@ -1,9 +1,10 @@
 """What a turn has asked for since its last commit. See lua/turns/sections.lua."""
 
 import asyncio
-from typing import Any, Protocol, Self, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from redstore import telemetry
+from redstore import codec, telemetry
 from redstore.errors import (
     InvalidValueError,
     LeaseLostError,
@@ -16,10 +17,14 @@ from redstore.keys import show
 from redstore.mailboxes.section import MailSection
 from redstore.transport import Script, Transport
 from redstore.turns.changes import Baseline
-from redstore.turns.groups import Shared
 from redstore.turns.leases import Lease
 
 _COMMIT = Script("turns/commit")
+_LARGEST_SHARED = 64_000
+STORED, _BROKE_OFF = b"1x"  # Outcomes of `store_each`. After any other, the commit is sent alone.
+
+# Tries to store a commit together with others, and gives its outcome.
+Shared: TypeAlias = Callable[[list[bytes]], Awaitable[int]]
 
 
 class Section(Protocol):
@@ -148,7 +153,12 @@ class Commits:
             arguments += b"slots/section", b"1", self._ttl
         arguments += rest
         try:
-            if not (shared and await shared(arguments)):
+            outcome = None
+            if shared and sum(map(len, arguments)) <= _LARGEST_SHARED:
+                outcome = await shared(arguments)
+            if outcome == _BROKE_OFF:
+                raise codec.corrupt(b"A key of " + lease.id, "broke its commit off")
+            if outcome != STORED:
                 birth = await self._transport.run(_COMMIT, lease.id, *arguments[1:])
                 if keep and stores:
                     self.baseline.advance(slot, data, birth)

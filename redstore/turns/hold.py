@@ -109,8 +109,9 @@ class TurnContext(Hold):
         try:
             self._leave_body(error)
             if error is None:
-                turn = self._turn
-                await turn._commits.finish(turn.state, turn.data, [], self._queues.shared())
+                turn, queues = self._turn, self._queues
+                shared = queues.commits.add if queues.is_crowded() else None
+                await turn._commits.finish(turn.state, turn.data, [], shared)
                 self._renewer.drop(self._lease)
         except BaseException as failure:
             error = failure

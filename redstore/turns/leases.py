@@ -180,11 +180,12 @@ class Renewer:
         If the `cause` is that Redis is away, it is not waited for.
         """
         if not self._client.closed:
-            release = self._start_release(id, token)
+            release = self.start_release(id, token)
             if not isinstance(cause, UnavailableError):
                 await asyncio.wait([release], timeout=CLEANUP_SECONDS)
 
-    def _start_release(self, id: bytes, token: bytes) -> asyncio.Task[None]:
+    def start_release(self, id: bytes, token: bytes) -> asyncio.Task[None]:
+        """Release a lease or ticket in the background."""
         task = self._client.spawn(self._release(id, token))
         self._cleanups.add(task)
         task.add_done_callback(self._cleanups.discard)
@@ -201,7 +202,7 @@ class Renewer:
         for timer in filter(None, (self._timer, self._listen_timer)):
             timer.cancel()
         for lease in self._leases():
-            self._start_release(lease.id, lease.token)
+            self.start_release(lease.id, lease.token)
         self.held.clear()
         if self._cleanups:
             await asyncio.wait(self._cleanups, timeout=CLEANUP_SECONDS)

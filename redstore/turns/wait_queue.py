@@ -3,7 +3,6 @@
 import asyncio
 from collections import OrderedDict
 from contextlib import suppress
-from functools import partial
 from itertools import count
 from math import inf
 from typing import Any
@@ -12,10 +11,12 @@ from redstore import telemetry
 from redstore.errors import BusyError, RedstoreError, UnavailableError
 from redstore.keys import show
 from redstore.transport import Notifications, Script, Transport
-from redstore.turns.groups import Groups, Shared, send_group
+from redstore.transport.groups import Group, Groups
 from redstore.turns.leases import CLEANUP_SECONDS, RELEASE, Renewer
 
 _ACQUIRE = Script("turns/acquire")
+_ACQUIRE_EACH = Script("turns/acquire_each")
+_COMMIT_EACH = Script("turns/commit_each")
 _POLL_SECONDS = 0.25
 _POLLS_A_SECOND = 1000
 _MISSED_POLLS = 8
@@ -30,7 +31,9 @@ class WaitQueues:
         self.client = transport.client()
         self.notifications = transport.local(Notifications)
         self.renewer = renewer
-        self._commits = Groups(transport, partial(send_group, transport))
+        self.commits = Groups(transport, lambda group: group.run(_COMMIT_EACH, (), Group.answer))
+        holder = renewer.millis, renewer.holder
+        self._firsts = Groups(transport, lambda group: group.run(_ACQUIRE_EACH, holder, self._got))
         self._crowd = 8 * transport.layout.partitions
         self._groups = map((self.client.id + b"-%d").__mod__, count())
         self._trying: set[bytes] = set()  # Those with a first attempt on its way.
@@ -44,10 +47,15 @@ class WaitQueues:
         # A dead waiter holds the others up for no longer than a dead holder does.
         self._timeout = b"%d" % (min(_MISSED_POLLS * self.poll, lease) * 1000)
 
-    def shared(self) -> Shared | None:
-        """How to commit with others, if so many turns are under way that there may be some."""
-        crowded = len(self._trying) + len(self.renewer.held) >= self._crowd
-        return self._commits.add if crowded else None
+    def is_crowded(self) -> bool:
+        """Whether so many turns are under way that their calls are best sent in groups."""
+        return len(self._trying) + len(self.renewer.held) >= self._crowd
+
+    def _got(self, group: Group, slots: Any) -> None:
+        group.answer(slots)
+        for future, (id, ticket, _) in group.calls.items():
+            if future.cancelled():  # Its own release may have come before a retry of the group.
+                self.renewer.start_release(id, ticket)
 
     def ask(
         self, id: bytes, ticket: bytes, user: bytes, load: bytes, joining: list[bytes] | None = None
@@ -74,7 +82,10 @@ class WaitQueues:
             group = next(self._groups)
             ticket = group + b".0"
             try:
-                reply = await self.ask(id, ticket, user, load)
+                grouped = load == b"slot" and self.is_crowded()
+                reply = await self._firsts.add([id, ticket, user]) if grouped else None
+                if reply is None:
+                    reply = await self.ask(id, ticket, user, load)
             except BaseException as error:
                 self._end_attempt(id, next(self._groups))
                 await self.renewer.abandon(id, ticket, error)

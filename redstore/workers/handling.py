@@ -28,7 +28,7 @@ from redstore.mailboxes.message import Envelope, open_envelope
 from redstore.telemetry import log
 from redstore.transport import Script
 from redstore.turns import Turn
-from redstore.turns.groups import Shared
+from redstore.turns.commit import Shared
 from redstore.turns.hold import timed_out
 from redstore.turns.leases import TIMEOUT, Lease, Renewer
 from redstore.workers import blame

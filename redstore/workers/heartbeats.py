@@ -90,7 +90,9 @@ class Heartbeat:
         """Times are ages, since only the server's clock counts."""
         work, now = self._work, self._clock()
         running = sorted(
-            (job.started - now, job.lease.id, job.turn.message_id) for job in work.jobs if job.turn
+            (job.started - now, job.lease.id, job.turn.message_id)
+            for job in work.jobs.values()
+            if job.turn
         )
         return to_json(
             {

@@ -10,10 +10,11 @@ from typing import Any
 
 from redstore import telemetry
 from redstore.codec import ABSENT
-from redstore.errors import ConfigurationError, RedstoreError
+from redstore.errors import ConfigurationError
 from redstore.keys import show
 from redstore.transport import Script
-from redstore.turns.groups import LARGEST_GROUP, Group, Groups
+from redstore.transport.groups import LARGEST_GROUP, Group, Groups
+from redstore.turns.commit import STORED
 from redstore.workers.background import BackgroundTasks
 from redstore.workers.grants import Grants
 from redstore.workers.handling import Job
@@ -58,7 +59,7 @@ class WorkerLoop:
         self._retry_at = 0.0
         self._stop_at = inf
         self._failure: BaseException | None = None
-        self.jobs: set[Job] = set()
+        self.jobs: dict[tuple[bytes, bytes], Job] = {}  # By conversation and token.
         self.handled = self.failed = 0
         self.troubled = False  # Whether Redis refused the last exchange.
 
@@ -107,7 +108,7 @@ class WorkerLoop:
             self._grants.close()
         try:
             self._background.cancel()
-            for job in self.jobs:
+            for job in self.jobs.values():
                 job.lease.end(_STOPPED)
             limit = self._loop.time() + _WIND_DOWN_SECONDS
             while (self._tasks or self._exchanges) and self._loop.time() < limit:
@@ -170,7 +171,7 @@ class WorkerLoop:
             allowed = _CLAIMS_IN_BACKLOG if self._backlogs[partition] else 1
             allowed -= sum(claim.partition == partition for claim in self._claims)
             while allowed > 0 and free > 0:
-                claim, most = Group(partition), min(share, free)
+                claim, most = Group(self._transport, partition), min(share, free)
                 self._claims[claim] = most, now + _RESERVE_SECONDS
                 moments[partition], self._rotation = inf, partition + 1
                 self._send(claim, most)
@@ -178,9 +179,9 @@ class WorkerLoop:
         later = [*moments, *(until for _, until in self._claims.values())]
         return min([*(moment for moment in later if moment > now), self._room.watch(now, free)])
 
-    def _commit(self, job: Job, arguments: list[bytes]) -> asyncio.Future[bool]:
+    def _commit(self, arguments: list[bytes]) -> asyncio.Future[int]:
         # With no other job at work, there is nothing to wait for.
-        return self._groups.add(arguments, job, len(self.jobs))
+        return self._groups.add(arguments, len(self.jobs))
 
     def _send_commits(self, group: Group) -> None:
         """The same call fills the seats that they leave, unless another partition waits."""
@@ -188,52 +189,47 @@ class WorkerLoop:
         if held_back or self._wakeups.any_ready(besides=group.partition):
             self._send(group, 0)
         else:
-            self._send(group, max(len(group.commits) + min(self.free(), 0), 0))
+            self._send(group, max(len(group.calls) + min(self.free(), 0), 0))
 
     def _send(self, group: Group, most: int) -> None:
         """Run lua/workers/exchange.lua, for some commits and up to `most` new jobs."""
         partition, newest = group.partition, (most + getrandbits(1)) // 2
         recheck = b"1" if most and self._wakeups.take_recheck(partition) else b"0"
-        arguments = *self._identity, most, newest, recheck, *group.arguments()
-        # With many partitions the calls are small, and are better sent together.
-        apart = self._transport.layout.partitions == 1 or len(group.commits) > LARGEST_GROUP // 2
         self._exchanges += 1
-        then = partial(self._on_exchanged, group)
-        try:
-            self._transport.run_in(partition, _EXCHANGE, *arguments, apart=apart, then=then)
-        except RedstoreError as error:  # The store is closed.
-            self._loop.call_soon(self._on_refused, group, error)
+        group.run(_EXCHANGE, (*self._identity, most, newest, recheck), self._on_exchanged)
 
-    def _on_exchanged(self, group: Group, call: asyncio.Future[Any]) -> None:
-        if error := call.exception():
-            self._on_refused(group, error)
-            return
-        partition, self.troubled = group.partition, False
-        now, next_at, outcomes, token, gathering, hidden, *claimed = call.result()
+    def _on_exchanged(self, group: Group, reply: Any) -> None:
+        partition, self.troubled = group.partition, isinstance(reply, BaseException)
+        self._exchanges -= 1
+        self._backlogs[partition] = False
+        if self.troubled:
+            self._on_refused(group, reply)
+        else:
+            self._on_answered(group, reply)
+        if not group.calls:
+            self._claims.pop(group, None)
+            self._wake_if_needed()
+
+    def _on_answered(self, group: Group, reply: list[Any]) -> None:
+        partition = group.partition
+        now, next_at, outcomes, token, gathering, hidden, *claimed = reply
         for each in claimed:  # First, so that the old jobs tidy up while Redis is at work again.
             if ABSENT in each:
                 self.start(partition, token, each)
             elif not self.stopping:
                 self._worked |= self._background.start(partition, each)
-        self.jobs.difference_update(group.answer(outcomes))
+        group.answer(outcomes)
+        for commit, outcome in zip(group.calls.values(), outcomes, strict=True):
+            if outcome == STORED:  # Its seat is free, though its task has yet to end.
+                self.jobs.pop((commit[0], commit[1]), None)
         self._wakeups.learn(partition, now, next_at, recheck=hidden)
         if gathering:
             self._expect_retry((gathering - now) / 1e6)
-        self._end_exchange(group, backlog=0 < next_at <= now)
-
-    def _end_exchange(self, group: Group, *, backlog: bool) -> None:
-        self._exchanges -= 1
-        self._backlogs[group.partition] = backlog
-        if not group.commits:
-            self._claims.pop(group, None)
-            self._wake_if_needed()
+        self._backlogs[partition] = 0 < next_at <= now
 
     def _on_refused(self, group: Group, error: BaseException) -> None:
-        self.troubled = True
-        self._end_exchange(group, backlog=False)
-        group.fail(error)
         self._wakeups.look(group.partition, self._loop.time() + _PAUSE_SECONDS)
-        if group.commits:
+        if group.calls:
             return
         if self._until_idle or isinstance(error, ConfigurationError):
             self._end_with(error)
@@ -249,7 +245,7 @@ class WorkerLoop:
         if self._over:
             return  # Its lease runs out.
         job = Job(self._options, self._renewer, self._room, token, claimed)
-        self.jobs.add(job)
+        self.jobs[job.lease.id, token] = job
         self._renewer.hold(job.lease)
         self.spawn(self._handle(partition, job))
         if self._options.limiter:
@@ -267,10 +263,10 @@ class WorkerLoop:
     async def _handle(self, partition: int, job: Job) -> None:
         grant = partial(self._await_grant, self._grants, job) if self._grants else None
         try:
-            await job.run(partial(self._commit, job), grant)
+            await job.run(self._commit, grant)
         finally:
             self._renewer.drop(job.lease)
-            self.jobs.discard(job)
+            self.jobs.pop((job.lease.id, job.lease.token), None)
             self._limited.discard(job)
             self._worked = True
             if job.outcome == "handled":
