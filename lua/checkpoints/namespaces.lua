@@ -5,7 +5,7 @@ local base = require("lib/base")
 local from, to, size, found = ARGV[1], ARGV[2], tonumber(ARGV[3]), {}
 
 while #found < size do
-  local listed = base.read("ZRANGEBYLEX", base.prefix .. "items", from, to, "LIMIT", 0, 1)[1]
+  local listed = base.read("ZRANGEBYLEX", base.prefix .. "items", from, to, "LIMIT", "0", "1")[1]
   if not listed then break end
   found[#found + 1] = listed:match("^[^:]*")
   from = "[" .. found[#found] .. ";"

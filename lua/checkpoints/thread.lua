@@ -26,12 +26,13 @@ end
 -- The position of the newest checkpoint of a namespace, or nil.
 function thread.latest(record, ns)
   local above, least = "(" .. ns .. ";", "[" .. ns .. ":"
-  local member = redis.call("ZREVRANGEBYLEX", record.list, above, least, "LIMIT", 0, 1)[1]
+  local member = redis.call("ZREVRANGEBYLEX", record.list, above, least, "LIMIT", "0", "1")[1]
   return member and record.era and member:gsub(":~%d+:", ":") or member
 end
 
 -- The first `count` batches of pending writes at a position.
 function thread.batches(record, position, count)
+  if not count then return {} end
   local fields = {}
   for n = 1, tonumber(count) or 0 do fields[n] = "write:" .. n .. ":" .. position end
   return base.chunked("HMGET", record.key, fields)

@@ -37,7 +37,8 @@ if score then
   end
 end
 
-local entries = base.read("ZRANGE", key, rank, rank + most - 1, "REV", "WITHSCORES")
+local from, to = base.digits(rank), base.digits(rank + most - 1)
+local entries = base.read("ZRANGE", key, from, to, "REV", "WITHSCORES")
 if #entries == 0 then return nil end
 local found = { #entries < 2 * most and 1 or 0, entries[#entries], entries[#entries - 1] }
 for i = 1, #entries, 2 do

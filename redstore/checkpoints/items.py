@@ -3,6 +3,7 @@
 from asyncio import Future
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from redstore import codec
@@ -57,22 +58,24 @@ class ItemUsers(NamedTuple):
         )
 
 
+@lru_cache(1024)
 def _path(namespace: Namespace) -> bytes:
     return b"".join([escape(label).replace(b".", b"%2E") + b"." for label in namespace])
 
 
+@lru_cache(1024)
 def _labels(path: bytes) -> Namespace:
     return tuple(map(unescape, path.split(b".")[:-1]))
 
 
 def _bounds(prefix: Namespace) -> tuple[bytes, bytes]:
-    path = _path(prefix)
+    path = _path(tuple(prefix))
     return b"[" + path, b"(%b\xff" % path
 
 
 def item_id(namespace: Namespace, key: str) -> bytes:
     """Check an item's name and return its id."""
-    id = b"%b:%b" % (_path(namespace), codec.dump_text(key, "An item's key"))
+    id = b"%b:%b" % (_path(tuple(namespace)), codec.dump_text(key, "An item's key"))
     return encode_id(id.decode(), "namespace and key")
 
 

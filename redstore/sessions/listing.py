@@ -3,7 +3,7 @@
 import asyncio
 from base64 import b64decode, urlsafe_b64encode
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from redstore import codec, limits
@@ -38,7 +38,7 @@ def _load_cursor(cursor: str) -> Position:
         raise InvalidValueError("`cursor` must be the cursor of an earlier page.") from None
 
 
-async def list_positions(
+def list_positions(
     transport: Transport,
     field: bytes,
     owner: bytes,
@@ -46,7 +46,7 @@ async def list_positions(
     after: Position | None = None,
     *,
     stale_too: bool = False,
-) -> list[Position]:
+) -> Awaitable[list[Position]]:
     """The positions of the owner's sessions that follow `after`: all, or the first `most`.
 
     With `stale_too` and no `after`, the first round does not check that the sessions exist. Its
@@ -60,7 +60,7 @@ async def list_positions(
         key = layout.key(partition, field, owner)
         return transport.read(partition, b"ZRANGE", key, 0, size - 1, b"REV", b"WITHSCORES")
 
-    return await merged(layout.partitions, ask, most, read=_positions, reverse=True)
+    return merged(layout.partitions, ask, most, read=_positions, reverse=True)
 
 
 def _positions(reply: list[Any], size: int) -> tuple[Iterable[Position], Position | None]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 ITEM, _TEXT_IN, _OTHER_FIELDS = "openai_item", "text_in", "openai"
 _CHAT_FIELDS = ("role", "content", "name", "tool_call_id", "tool_calls")
-_dump = json.JSONEncoder(separators=(",", ":")).encode
+_dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def _is_text(value: object) -> bool:

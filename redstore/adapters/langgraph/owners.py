@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 
 from redstore import keys
@@ -34,10 +35,11 @@ def owner(namespace: Namespace, key: str, writer: str | None) -> str | None:
     return named(path[:1])[-1] if path and (personal or namespace == ("profiles",)) else None
 
 
-def related(namespace: Namespace, writer: str | None) -> set[str]:
+@lru_cache(1024)
+def related(namespace: Namespace, writer: str | None) -> frozenset[str]:
     """The users to whose erasure an item that is not theirs is reported.
 
     In ("orders", "7"), 7 may be a user or a shop. So a label with a digit counts as a user here.
     """
-    users = {id for id in named(namespace) if _DIGIT.search(id)}
+    users = frozenset(filter(_DIGIT.search, named(namespace)))
     return users | {writer} if writer else users

@@ -207,7 +207,8 @@ class RedstoreSaver(BaseCheckpointSaver[str]):
         load = self.serde.loads_typed
         checkpoint = load(loaded.header.body)
         checkpoint["channel_values"] = {
-            name: values.load(self.serde, value) for name, value in loaded.values.items()
+            name: values.load(self.serde, value) if isinstance(value, LoadedList) else load(value)
+            for name, value in loaded.values.items()
         }
         return CheckpointTuple(
             _config(thread, loaded.ns, loaded.id),

@@ -183,4 +183,4 @@ class RedstoreStore(BaseStore):
         if owner := owners.owner(tuple(op.namespace), op.key, writer):
             return ItemUsers.of(owner, (), writers)
         named = owners.named((*op.namespace, op.key))
-        return ItemUsers.of(None, named, owners.related(op.namespace, writer))
+        return ItemUsers.of(None, named, owners.related(tuple(op.namespace), writer))
