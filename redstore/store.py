@@ -12,10 +12,7 @@ from redstore.keys import Id, Key
 from redstore.limiters import Limiters
 from redstore.limits import Duration
 from redstore.mailboxes import DeadLetters, Mail, Mailboxes, Pausing
-from redstore.memory import (
-    CACHE_BYTES,
-    Memories,
-)
+from redstore.memory import CACHE_BYTES, Memories
 from redstore.sessions import Sessions
 from redstore.slots import Slots
 from redstore.transport import Settings, Transport

@@ -1,7 +1,8 @@
-"""Waiting for several things at once."""
+"""Waiting for several things at once, or for one within a time."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Sequence
+from math import inf
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -30,3 +31,14 @@ async def replies(calls: Sequence[asyncio.Future[T]]) -> list[T]:
         for call in calls:
             call.cancel()  # This also keeps asyncio from logging the other calls' errors.
         raise
+
+
+async def woken(event: asyncio.Event, until: float) -> None:
+    """Sleep until the event is set or the loop's time is `until`, and clear the event."""
+    timer = asyncio.get_running_loop().call_at(until, event.set) if until < inf else None
+    try:
+        await event.wait()
+    finally:
+        event.clear()
+        if timer:
+            timer.cancel()

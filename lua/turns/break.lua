@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Take the lease of actor ARGV[1] from its holder, whose commit will be refused.
+-- Take the lease of conversation ARGV[1] from its holder, whose commit will be refused.
 -- Returns 1 if there was one, else 0.
 local lease = require("turns/lease")
 local id = ARGV[1]

@@ -1,5 +1,5 @@
 -- The waiters for a lease: `line` is a sorted set of tickets in arrival order. A ticket is
--- "<group>.<number>", where a group is one process's waiters for this actor. `waiting` maps each
+-- "<group>.<number>", where a group is one process's waiters for this lease. `waiting` maps each
 -- group to the moment by which it must ask again, or be taken for dead.
 local base = require("lib/base")
 local queue = {}

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable
 from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from redstore import current, limits
 from redstore.errors import TimedOutError
@@ -12,6 +13,8 @@ from redstore.events.entries import Event, Position
 from redstore.events.reading import Reader, keep_open
 from redstore.keys import Id, Key, encode_id, identify, show
 from redstore.mailboxes import Mailboxes
+from redstore.mailboxes.mailboxes import deliver
+from redstore.mailboxes.message import MESSAGE
 from redstore.mailboxes.results import read_outcome
 
 T = TypeVar("T")
@@ -95,10 +98,11 @@ class Events(Mailboxes):
         async def begin() -> tuple[MessageEvents, list[Event]]:
             reader = Reader(transport, target)
             await reader.skip_to_end()
-            new, message_id = await self._send(key, payload, id=id, kind=kind, stream=True)
-            outcome = partial(read_outcome, transport, key, message_id, kind)
+            sent = self._message(key, payload, kind, id=id, stream=True)
+            new, outcome = await deliver(transport, sent), partial(read_outcome, transport, sent)
+            message_id = unquote(sent.name.removeprefix(MESSAGE).decode())
             reader = reader if new else Reader(transport, target)
-            answer = MessageEvents(reader, message_id, encode_id(kind), outcome)
+            answer = MessageEvents(reader, message_id, sent.kind, outcome)
             return answer, [] if new else await answer.so_far()
 
         # Neither context may span a `yield`, where the caller's own code runs.

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import OrderedDict
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any, NamedTuple
 
 from redstore.errors import ConfigurationError
+from redstore.tasks import woken
 from redstore.transport import Notifications, Script, Transport, lists
 from redstore.transport.scripts import Argument
 
@@ -128,9 +128,7 @@ class Waiters:
             while group.new or group.queued or group.cancelled:
                 seconds = await group.ask(self._transport, allowance)
                 if seconds and group.queued:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(seconds):
-                            await group.changed.wait()
+                    await woken(group.changed, asyncio.get_running_loop().time() + seconds)
         except Exception as error:
             group.fail(error)
         finally:

@@ -38,16 +38,8 @@ class Mailboxes:
         held = current.innermost(self._transport)
         if held and held.seat and (options.get("asker") or options.get("stream")):
             options["first"] = True  # A handler waits for it.
-        return message.message(
-            key, payload, encode_kind(kind), held.user if held else b"", **options
-        )
-
-    async def _send(self, key: Key, payload: Any, *, kind: str, **options: Any) -> tuple[bool, str]:
-        """Returns whether the message was new, and its id."""
-        delivery = self._message(key, payload, kind, **options)
-        id = options.get("id")
-        text = delivery.name.removeprefix(message.MESSAGE).decode() if id is None else str(id)
-        return await deliver(self._transport, delivery), text
+        sender = held.user if held else b""
+        return message.message(key, payload, encode_kind(kind), sender, **options)
 
     async def send(
         self,

@@ -203,12 +203,7 @@ def open_envelope(id: bytes, raw: bytes, key: bytes) -> Envelope:
         if "state_key" in fields:
             chat, user, bot, thread, scope = fields["state_key"]
             sent = StateKey(chat, user, bot_id=bot, thread_id=thread, scope=scope)
-        return Envelope(
-            sent,
-            fields["id"],
-            fields["body" if "v" in fields else "payload"],
-            fields.get("timer"),
-            fields,
-        )
+        payload = fields["body" if "v" in fields else "payload"]
+        return Envelope(sent, fields["id"], payload, fields.get("timer"), fields)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise codec.corrupt(key, "holds an item that is not a message") from None

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from redstore import codec
 from redstore.errors import HandlerError
-from redstore.keys import Id, Key, encode_id, show
+from redstore.keys import show
 from redstore.mailboxes import message
+from redstore.tasks import woken
 from redstore.transport import Notifications, Script, Transport
 
 _RESULT = Script("mailboxes/result")
@@ -15,13 +16,9 @@ _FIRST_POLL = 0.05
 _LONGEST_POLL = 1.0
 
 
-async def read_outcome(transport: Transport, key: Key, id: Id, kind: str) -> bytes | None:
+def read_outcome(transport: Transport, sent: message.Delivery) -> asyncio.Future[bytes | None]:
     """b"+<JSON>", b"+" or b"-<error>"; b"" while the message waits; None if nothing is kept."""
-    name = message.message_name(id)
-    outcome: bytes | None = await transport.run(
-        _RESULT, encode_id(key, "key"), message.encode_kind(kind), name
-    )
-    return outcome
+    return transport.run(_RESULT, sent.id, sent.kind, sent.name)
 
 
 class Answer:
@@ -47,25 +44,19 @@ class Answer:
         if self._reading and not self._reading.cancel():
             self._reading.exception()  # Keeps asyncio from logging it.
 
-    def _wake(self, kept: bytes = b"") -> None:
+    def _wake(self, kept: bytes) -> None:
         if kept and not self._reading and not self._transport.closed:
             self._reading = self._transport.read(self._partition, b"GET", self._key)
         self._woken.set()
 
     async def outcome(self, *, new: bool) -> bytes | None:
         """As `read_outcome`, once the message no longer waits."""
-        kind, id, _, name, _ = self._delivery
         loop, pause = asyncio.get_running_loop(), _FIRST_POLL if new else 0
         while True:
-            timer = loop.call_later(pause, self._wake)
-            try:
-                await self._woken.wait()
-            finally:
-                timer.cancel()
-            self._woken.clear()
+            await woken(self._woken, loop.time() + pause)
             reading, self._reading = self._reading, None
             outcome: bytes | None = await reading if reading else None
-            outcome = outcome or await self._transport.run(_RESULT, id, kind, name)
+            outcome = outcome or await read_outcome(self._transport, self._delivery)
             if outcome != b"":
                 return outcome
             pause = min(max(pause * 2, _FIRST_POLL), _LONGEST_POLL)

@@ -134,10 +134,8 @@ class Mail:
 
     async def _steer(self, key: Key, id: Id | None, kind: str, dead_prefix: str) -> bool:
         wanted = (b"", b"") if id is None else (to_json(encode_id(id)), message_name(id))
-        actor = encode_id(key, "key")
-        return bool(
-            int(await self._transport.run(_STEER, actor, encode_kind(kind), *wanted, dead_prefix))
-        )
+        arguments = encode_id(key, "key"), encode_kind(kind), *wanted, dead_prefix
+        return bool(int(await self._transport.run(_STEER, *arguments)))
 
     async def purge(
         self,

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import OrderedDict
-from contextlib import suppress
 from itertools import count
 from math import inf
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from redstore import telemetry
 from redstore.errors import BusyError, RedstoreError, UnavailableError
 from redstore.keys import show
+from redstore.tasks import woken
 from redstore.transport import Notifications, Script, Transport
 from redstore.transport.groups import Group, Groups
 from redstore.turns.leases import CLEANUP_SECONDS, RELEASE, Renewer
@@ -205,9 +205,7 @@ class WaitQueue:
                 self._woken.clear()
                 pause = await (self._release() if self._gone else self._ask())
                 if pause and self._waiters:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(pause):
-                            await self._woken.wait()
+                    await woken(self._woken, queues.renewer.loop.time() + pause)
         except RedstoreError as error:
             failure = error
         finally:

@@ -93,25 +93,19 @@ class Job:
 
     async def run(self, shared: Shared, grant: Grant | None) -> None:
         """Handle the job and give up its lease."""
+        crashes, apart = self._crashes, self._crashes >= blame.APART
         try:
-            if not self._is_held_back():
-                await self._attempt_once(shared, grant)
-            elif self._crashes >= blame.APART and len(self._envelopes) > 1:
-                await self._fail(blame.split(self._attempt, self._crashes))
-            elif blame.is_guilty(self._notes, self._options.max_attempts):
+            if apart and len(self._envelopes) > 1:
+                await self._fail(blame.split(self._attempt, crashes))
+            elif apart and blame.is_guilty(self._notes, self._options.max_attempts):
                 await self._give_up(self._attempt - 1, _CRASHED)
+            elif self._room.neighbours.admit(crashes):
+                await self._attempt_once(shared, grant)
             else:
                 self.retry_in = POLL_SECONDS * random.uniform(1, 2)
                 await self._fail(blame.unused(self._attempt, self.retry_in, ran=False))
         except RedstoreError as error:
             telemetry.warn("Messages wait for their leases to run out", error)
-
-    def _is_held_back(self) -> bool:
-        if self._crashes >= blame.APART and (
-            len(self._envelopes) > 1 or blame.is_guilty(self._notes, self._options.max_attempts)
-        ):
-            return True
-        return not self._room.neighbours.admit(self._crashes)
 
     async def _attempt_once(self, shared: Shared, grant: Grant | None) -> None:
         committing = False
@@ -207,10 +201,8 @@ class Job:
         assert telemetry.observer
         namespace, kind = self._options.turns._transport.layout.namespace, self._options.kind
         traces = [each.fields["trace"] for each in envelopes if "trace" in each.fields]
-        attempt = self._attempt
-        return telemetry.observer.span(
-            namespace, "handle", traces, kind=show(kind), attempt=attempt
-        )
+        attributes: dict[str, Any] = {"kind": show(kind), "attempt": self._attempt}
+        return telemetry.observer.span(namespace, "handle", traces, **attributes)
 
     async def _recover(self, error: BaseException, committing: bool) -> None:
         lease, task = self.lease, asyncio.current_task()

@@ -7,6 +7,7 @@ from itertools import count
 from math import inf
 from typing import Any
 
+from redstore.tasks import woken
 from redstore.transport import Notifications, Transport
 
 _PEEK_SECONDS = 0.3
@@ -83,13 +84,7 @@ class Wakeups:
     async def wait(self, until: float) -> None:
         """Sleep until the loop time `until`, or until something changes."""
         self._until = until
-        timer = self._loop.call_at(until, self.wake) if until < inf else None
-        try:
-            await self._woken.wait()
-        finally:
-            self._woken.clear()
-            if timer:
-                timer.cancel()
+        await woken(self._woken, until)
 
     def _on_notification(self, detail: bytes) -> None:
         if not detail:
