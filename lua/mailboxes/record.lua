@@ -183,7 +183,10 @@ end
 
 function dead.relist(id) require("mailboxes/dead").list(id) end
 
-function dead.delete(id) require("mailboxes/dead").remove(id) end
+function dead.delete(id)
+  if not dead.conversation(id) then redis.call("UNLINK", base.key("dead", id)) end -- It is damaged.
+  require("mailboxes/dead").remove(id)
+end
 
 local result = {}
 
@@ -209,8 +212,9 @@ end
 
 function schedule.count(id, user)
   local schedules = require("mailboxes/schedules")
-  if owns("schedule", id, user) then return { timers = schedules.count(id) } end
-  return { timers = #schedules.owners(id)[user] }
+  if not owns("schedule", id, user) then return { timers = #schedules.owners(id)[user] } end
+  local readable = tonumber(redis.pcall("HLEN", base.key("schedule", id)))
+  return { timers = readable and schedules.count(id) }
 end
 
 function schedule.erase(id, user)

@@ -15,7 +15,7 @@ local memory = {
 }
 
 function memory.count(id)
-  return { memories = base.read("HLEN", base.key("memory-entries", id)) }
+  return { memories = tonumber(redis.pcall("HLEN", base.key("memory-entries", id))) }
 end
 
 function memory.renew(id, token)

@@ -15,7 +15,7 @@
 --   delete(id, user, reason)  removes it with them, and voids a turn that may have read it
 -- Erasure:
 --   holds(id, user)           whether it holds something of this user's, who may not be its owner
---   count(id, user)           how many things those are, by name
+--   count(id, user)           how many things those are, by name. Damage must not make it fail
 --   erase(id, user)           removes them; by default, all of it. False leaves that to Python
 --   keeps(id, user)           whether it stays, as others share it. The result then names it
 --   disown(id, user)          then runs in place of `erase`, to take the user's name off it
@@ -53,7 +53,8 @@ function defaults.owner(it, id)
   for i = 1, first and #first[2] or 0, 2 do
     if first[2][i] == "user" and first[2][i + 1] ~= "" then return first[2][i + 1] end
   end
-  return it.conversation and helpers.listing_user(it.name, id, it.conversation(id)) or false
+  local conversation = it.conversation and it.conversation(id)
+  return conversation and helpers.listing_user(it.name, id, conversation) or false
 end
 
 function defaults.entries(it, id, user) return { helpers.owned(user, it.name .. ":" .. id) } end

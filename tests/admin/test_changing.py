@@ -137,3 +137,18 @@ async def test_dead_letters_are_found_past_one_page(backend, store):
     (client,), index = backend.clients, f"{backend.namespace}:{{0}}:dead"
     client.zadd(index, dict.fromkeys(client.zrange(index, 0, -1), 5))  # All at the same moment.
     assert (await store.admin.drop_dead(await store.admin.dead_letters())).count == 600
+
+
+@pytest.mark.backends("redis7")
+@pytest.mark.parametrize("how", ["delete", "erase"])
+@pytest.mark.parametrize("name", ["dead", "schedule", "memory-entries"])
+async def test_a_record_of_the_wrong_type_can_be_deleted_and_erased(backend, store, name, how):
+    await ANN.fill(store)
+    await store.set_timer(ANN.key, "daily", cron="0 9 * * *")
+    key, backend.damaged = backend.keys(name)[-1], True
+    backend.clients[0].set(key, "x")
+    if how == "delete":
+        assert await store.admin.delete(key.decode().split("}:")[1].replace("-entries", ""))
+    else:
+        await store.erase_user(ANN.id)
+    assert not backend.clients[0].exists(key)
