@@ -25,7 +25,8 @@ return require("lib/receipt").once(function()
   local reply, totals, staying = { (more or done < #members) and "more" or "done" }, {}, {}
   for _, record in ipairs(records) do
     local name, id = record[1], record[2]
-    local declared, kept = registry.get(name), owned.is_kept(name, id, user)
+    local declared = registry.get(name)
+    local kept = declared.keeps and declared.keeps(id, user)
     if not declared.erase or (kept and not noted) then
       reply[1], staying[name .. ":" .. id] = "ask", true
     elseif kept then

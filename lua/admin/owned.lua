@@ -15,10 +15,9 @@ for at = 4, #ARGV, 3 do
 end
 local records = owned.find(user, members, ARGV[2] ~= "" and ARGV[2])
 for _, record in ipairs(records) do
-  local name, id = record[1], record[2]
-  record[3] = owned.is_kept(name, id, user) and 1 or 0
-  local counts = ARGV[3] == "1" and require("records/registry").get(name).count(id, user)
-  for thing, count in pairs(counts or {}) do
+  local declared, id = require("records/registry").get(record[1]), record[2]
+  record[3] = declared.keeps and declared.keeps(id, user) and 1 or 0
+  for thing, count in pairs(ARGV[3] == "1" and declared.count(id, user) or {}) do
     record[#record + 1] = thing
     record[#record + 1] = count
   end

@@ -56,10 +56,4 @@ function owned.find(user, members, only, most)
   return found, #members
 end
 
--- Whether erasure leaves a record that the user lists.
-function owned.is_kept(name, id, user)
-  local keeps = registry.get(name).keeps
-  return keeps and keeps(id, user)
-end
-
 return owned

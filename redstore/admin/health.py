@@ -1,7 +1,6 @@
 """Checks each primary for what loses data or slows a turn, and names the remedy."""
 
 import shlex
-import statistics
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -120,7 +119,7 @@ async def _latency(transport: Transport, partition: int) -> Verdict:
         started = time.perf_counter()
         await transport.read(partition, "EXISTS", transport.layout.gates[partition])
         times.append((time.perf_counter() - started) * 1000)
-    usual = statistics.median(times)
+    usual = sorted(times)[_PINGS // 2]
     detail = f"{usual:.2f} ms a round trip from here, {max(times):.2f} ms at worst"
     if usual > _SLOW_MILLIS:
         return "warn", f"{detail}; a turn takes two", "Run workers near Redis; see SLOWLOG GET."

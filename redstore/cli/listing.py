@@ -1,7 +1,8 @@
 """`redstore ls`."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
@@ -73,18 +74,23 @@ async def ls(
             raise typer.BadParameter(f"it does not apply to {what}.", param_hint=f"--{option}")
     filters = {name: given[option] for option, name in _FILTERS[what].items()}
     store, most = await cli.open_to_read(), cli.row_limit(limit)
+    rows: list[Sequence[Any]] = []
     count, more, damage = 0, False, None
-
-    async def rows() -> AsyncIterator[Any]:
-        nonlocal count, more, damage
-        async for each in getattr(store.admin, what)(**filters):
-            if more := count == most:
-                break
-            count, damage = count + 1, damage or each.damage
-            yield each
-
-    await (_print_json(rows()) if cli.json else _print_tables(rows(), what))
-    if not (count or cli.json):
+    async for each in getattr(store.admin, what)(**filters):
+        if more := count == most:
+            break
+        if cli.json:  # One array, printed as its items arrive.
+            print(",\n " if count else "[", as_json(each), sep="", end="")
+        else:
+            rows.append(_row(each))
+        count, damage = count + 1, damage or each.damage
+        if len(rows) == _PAGE_ROWS:
+            _flush(rows, what)
+    if cli.json:
+        print("]" if count else "[]")
+    elif rows:
+        _flush(rows, what)
+    elif not count:
         terminal.say(f"No {what}.")
     if more:
         terminal.note(f"There are more than {most:,}. Narrow the list, or pass --limit.")
@@ -92,28 +98,8 @@ async def ls(
         raise Fault(damage)
 
 
-async def _print_json(found: AsyncIterator[Any]) -> None:
-    """Print one array as its items arrive."""
-    separator = ""
-    print("[", end="")
-    async for each in found:
-        print(separator + as_json(each), end="")
-        separator = ",\n "
-    print("]")
-
-
-async def _print_tables(found: AsyncIterator[Any], what: What) -> None:
-    rows: list[Sequence[Any]] = []
-
-    def flush() -> None:
-        if what == "slots":
-            rows.sort(key=lambda row: row[0])
-        terminal.show(terminal.table(_columns(what), rows))
-        rows.clear()
-
-    async for each in found:
-        rows.append(_row(each))
-        if len(rows) == _PAGE_ROWS:
-            flush()
-    if rows:
-        flush()
+def _flush(rows: list[Sequence[Any]], what: What) -> None:
+    if what == "slots":
+        rows.sort(key=itemgetter(0))
+    terminal.show(terminal.table(_columns(what), rows))
+    rows.clear()
