@@ -1,13 +1,13 @@
 #!lua flags=no-writes
--- One step through this partition's dead letters, or one actor's, the oldest first.
--- ARGV: actor, kind and a part of the error ("" for any), the least and the greatest time, and how
--- many letters of that least time earlier steps have seen.
+-- One step through this partition's dead letters, or one conversation's, the oldest first.
+-- ARGV: conversation, kind and a part of the error ("" for any), the least and the greatest time,
+-- and how many letters of that least time earlier steps have seen.
 -- Returns the least time and that number for the next step (nil at the end), then for each letter
 -- that matches: its id, time, kind and the start of its error.
 local base = require("lib/base")
-local actor, kind, part, least, seen = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[6])
+local id, kind, part, least, seen = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[6])
 local STEP, ERROR_BYTES = 500, 300
-local index = actor == "" and base.prefix .. "dead" or base.key("failed", actor)
+local index = id == "" and base.prefix .. "dead" or base.key("failed", id)
 local page = base.read("ZRANGE", index,
   least, ARGV[5], "BYSCORE", "LIMIT", seen, STEP, "WITHSCORES")
 local found = { false, 0 }

@@ -10,8 +10,9 @@
 --                             stream's first entry, or else see helpers.listing_user
 --   conversation(id)          the conversation that it belongs to
 --   of_conversation(id, most) the ids that a conversation's records may have. See records/helpers
---   entries(id, user)         the index entries that must lead to it, as { sorted set, member }
---   relist(id, user, expires) writes those entries, if they are more than users'
+--   entries(id, user)         the index entries that must lead to it, as { sorted set, member }.
+--                             `set` marks a plain set, and `optional` an entry that may be missing
+--   relist(id, user, expires) writes those entries. The default writes only those in users' indexes
 --   delete(id, user, reason)  removes it with them, and voids a turn that may have read it
 -- Erasure:
 --   holds(id, user)           whether it holds something of this user's, who may not be its owner

@@ -196,6 +196,7 @@ async def test_ctrl_c_at_a_question_changes_nothing(store, redstore):
     with start_interruptible("erase", "7", stdin=subprocess.PIPE) as erase:
         assert erase.stderr.readline().startswith(b"This erases")
         erase.stderr.read(len("Go ahead?"))
+        await asyncio.sleep(0.2)  # Python misses a signal that comes just before it starts to read.
         erase.send_signal(signal.SIGINT)
         assert erase.wait(30) in (1, 130)
     assert await store.slots.get_state(ANN.key) == "a"
