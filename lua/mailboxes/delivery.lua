@@ -55,12 +55,15 @@ local function check(target, args, i, options, relayed)
   return target.waiting + target.new > limits.MAILBOX_MESSAGES + spare
 end
 
+-- Most conversations are `idle`, with no mail and no lease, which spares four reads.
 local function open(kind, id)
   local box = kind .. ":" .. id
-  local found = base.read("HMGET", base.key("mailbox", box), "last", "user")
+  local key, order = base.key("mailbox", box), base.key("mail", box)
+  local idle = redis.call("EXISTS", key, order, base.key("lease", id)) == 0
+  local found = idle and {} or base.read("HMGET", key, "last", "user")
   return {
-    kind = kind, id = id, box = box, last = tonumber(found[1]) or 0, user = found[2],
-    waiting = base.read("ZCARD", base.key("mail", box)), new = 0, count = 0,
+    kind = kind, id = id, box = box, last = tonumber(found[1] or 0) or 0, user = found[2],
+    waiting = idle and 0 or base.read("ZCARD", order), idle = idle, new = 0, count = 0,
   }
 end
 
@@ -175,7 +178,8 @@ local function deliver(target, args)
     base.chunked("HSET", key, fields)
   end
   if target.waiting == 0 then
-    if #scores > 0 then mailbox.enqueue(kind, id, soonest, target[1].options.first) end
+    local first = target[1].options.first
+    if #scores > 0 then mailbox.enqueue(kind, id, soonest, first, target.idle) end
   elseif mailbox.schedule(kind, id) and arrived then
     require("turns/lease").void(id, "restarted")
   end

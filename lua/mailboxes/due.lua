@@ -2,7 +2,7 @@
 -- microseconds, at which a worker has something to do for them. `kinds` lists the kinds that have
 -- such a set.
 local base = require("lib/base")
-local now, held_back, moment, score
+local now, held_back, moment, score, covered
 -- A script that is `watching` a kind calls `flush` before it reads that set, and itself notifies
 -- its workers and keeps `kinds`, once at its end if the set has `changed`.
 local due = { NEVER = 2 ^ 53, watching = false, changed = false }
@@ -35,7 +35,9 @@ function due.set(kind, member, at)
     held_back[#held_back + 1], held_back[#held_back + 2] = score, member
     return
   end
-  local first = due.first(kind)
+  -- The last member that was set in this script may have seen to the rest already.
+  local first = covered == kind .. ":" .. score and at or due.first(kind)
+  covered = kind .. ":" .. score
   redis.call("ZADD", base.key("due", kind), score, member)
   if not first then redis.call("SADD", base.prefix .. "kinds", kind) end
   -- Workers already mean to look at the moment of the first member.
@@ -45,7 +47,7 @@ end
 function due.remove(kind, member)
   local key = base.key("due", kind)
   due.flush()
-  due.changed = true
+  due.changed, covered = true, nil
   if redis.call("ZREM", key, member) == 0 or due.watching == kind then return end
   if redis.call("EXISTS", key) == 0 then redis.call("SREM", base.prefix .. "kinds", kind) end
 end

@@ -33,16 +33,18 @@ function mailbox.head(box, whole, hasty)
 end
 
 -- Queue a conversation whose first item may run at `at`, or now and `first`. Returns whether a new
--- message is to restart its running handler.
-function mailbox.enqueue(kind, id, at, first)
+-- message is to restart its running handler. An `idle` one has no lease, and is not queued.
+function mailbox.enqueue(kind, id, at, first, idle)
   local member, now = "mail:" .. id, base.micros()
-  local lease = redis.call("HMGET", base.key("lease", id), "kind", "until", "token", "restart")
-  if lease[1] == kind then
+  local lease = not idle
+    and redis.call("HMGET", base.key("lease", id), "kind", "until", "token", "restart")
+  if lease and lease[1] == kind then
     due.set(kind, member, lease[2] * 1000)
     return lease[4] == lease[3]
   end
   if first then return due.set(kind, member, now - 86400 * 1000000) end -- A day ahead of all.
-  local queued = at <= now and tonumber(redis.call("ZSCORE", base.key("due", kind), member))
+  local queued = not idle and at <= now
+    and tonumber(redis.call("ZSCORE", base.key("due", kind), member))
   if not queued or queued > now then due.set(kind, member, math.max(at, now)) end
 end
 
