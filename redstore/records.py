@@ -82,7 +82,7 @@ class RecordType:
     user_view: Callable[["StoredRecord", bytes], dict[str, Any]] | None = None
     erase: Callable[[Transport, int, bytes, bytes], Awaitable[dict[str, int]]] | None = None
     imported: Callable[[Transport, bytes], Awaitable[None]] | None = None
-    before_read: Callable[[Transport, bytes], Awaitable[None]] | None = None
+    before_read: Callable[[Transport, bytes], Awaitable[object]] | None = None
     summary: Callable[[Transport, bytes, int], Awaitable[dict[str, Any]]] | None = None
     reads: Mapping[str, Read | None] = field(default_factory=dict)
 

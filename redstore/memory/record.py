@@ -13,7 +13,7 @@ from redstore.keys import show
 from redstore.memory.entry import MemoryEntry
 from redstore.memory.storage import encoding
 from redstore.memory.storage.repository import Repository
-from redstore.records import Declaration, RecordType, StoredRecord, scan_pages
+from redstore.records import Declaration, RecordType, StoredRecord
 from redstore.transport import Script, Transport
 
 _CHANGES = Script("memory/copy_changes")
@@ -82,29 +82,45 @@ async def _settle(transport: Transport, record: StoredRecord) -> bool:
     return bool(parts["memory"].get(b"epoch") == head.get(b"epoch"))
 
 
-async def _expire(transport: Transport, id: bytes) -> None:
-    """Damage is left for the read that follows to report."""
+async def _expire(transport: Transport, id: bytes) -> bool:
+    """Whether it deleted any entry. Damage is left for a read to report."""
     with suppress(CorruptDataError, ValueError):
-        await Repository(transport, *owners(id)).expire()
+        return await Repository(transport, *owners(id)).expire()
+    return False
 
 
 async def listed(transport: Transport, id: bytes) -> AsyncIterator[ListedMemory]:
     """A memory's entries, as `ls` shows them."""
-    await _expire(transport, id)
-    user, scope = owners(id)
     partition, key = transport.layout.locate(b"memory-entries", id)
-    try:
-        async for page in scan_pages(transport, partition, "HSCAN", key, "COUNT", _STEP):
-            readable = []
-            for name, raw in page.items():
-                try:
-                    readable.append(encoding.load(name, raw, key))
-                except CorruptDataError as error:
-                    yield ListedMemory(user, scope, damage=str(error))
-            for stored in sorted(readable, key=lambda each: each.moment, reverse=True):
-                yield ListedMemory(user, scope, stored.entry)
-    except CorruptDataError as error:
-        yield ListedMemory(user, scope, damage=str(error))
+    cursor, checked = b"0", False
+    while True:
+        try:
+            following, flat = await transport.read(partition, "HSCAN", key, cursor, "COUNT", _STEP)
+        except CorruptDataError as error:
+            yield ListedMemory(*owners(id), damage=str(error))
+            return
+        page = _listed_page(id, key, flat)
+        expiring = any(each.entry and each.entry.expires_at for each in page)
+        # Most memories fit one page and have nothing that expires, which saves asking.
+        if not checked and (expiring or following != b"0"):
+            checked = True
+            if await _expire(transport, id) or expiring:
+                continue
+        for each in page:
+            yield each
+        if (cursor := following) == b"0":
+            return
+
+
+def _listed_page(id: bytes, key: bytes, flat: list[bytes]) -> list[ListedMemory]:
+    (user, scope), readable, damaged = owners(id), [], []
+    for name, raw in codec.pairs(flat).items():
+        try:
+            readable.append(encoding.load(name, raw, key))
+        except CorruptDataError as error:
+            damaged.append(ListedMemory(user, scope, damage=str(error)))
+    readable.sort(key=lambda each: each.moment, reverse=True)
+    return damaged + [ListedMemory(user, scope, each.entry) for each in readable]
 
 
 MEMORY = RecordType(

@@ -1,6 +1,5 @@
 """Sessions, as admin sees them. See redstore/records.py and lua/sessions/record.lua."""
 
-import asyncio
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
@@ -117,15 +116,18 @@ async def listed(
     """Those of the sessions whose hashes have the fields in `owners`."""
     keys = [transport.layout.locate(b"session", id) for id in ids]
     reads = [transport.read(partition, "HGETALL", key) for partition, key in keys]
-    await asyncio.gather(*reads, return_exceptions=True)
-    for id, (_, key), read in zip(ids, keys, reads, strict=True):
-        try:
-            if stored := codec.pairs(read.result()):
-                it, count = load_session(id, stored, key), int(stored[b"count"])
-                if owners.items() <= stored.items():
-                    yield ListedSession(it.id, it.agent_id, it.user_id, count, it.updated_at)
-        except CorruptDataError as error:
-            yield ListedSession(id.decode(errors="replace"), damage=str(error))
+    try:
+        for id, (_, key), read in zip(ids, keys, reads, strict=True):
+            try:
+                if stored := codec.pairs(await read):
+                    it, count = load_session(id, stored, key), int(stored[b"count"])
+                    if owners.items() <= stored.items():
+                        yield ListedSession(it.id, it.agent_id, it.user_id, count, it.updated_at)
+            except CorruptDataError as error:
+                yield ListedSession(id.decode(errors="replace"), damage=str(error))
+    finally:
+        for read in reads:
+            read.cancel()  # This keeps asyncio from logging the errors of those not awaited.
 
 
 async def listed_of(

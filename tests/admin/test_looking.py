@@ -5,10 +5,12 @@ import os
 import shlex
 import socket
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from redstore import ConflictError, Defer, MemoryEntry, Message, Session, StateKey
+from redstore.testing import advance_time
 from tests.admin.world import ANN, BOB
 from tests.support.waiting import eventually
 
@@ -154,6 +156,17 @@ async def test_slots_are_listed_by_chat_user_and_state(store):
     assert await keys(user_id=7) == ["42:7", "4:7"]
     assert await keys(state="b") == ["42:7", "4:8"]
     assert await keys(user_id=7, state="b") == await keys(user_id=7, chat_id=42) == ["42:7"]
+
+
+@pytest.mark.backends("memory")
+@pytest.mark.parametrize("others", [1, 250])
+async def test_an_expired_memory_is_not_listed(store, others):
+    ending = MemoryEntry("ending", expires_at=datetime.now(UTC) + timedelta(hours=1))
+    entries = [MemoryEntry(f"staying {n}") for n in range(others)]
+    await store.memory(user_id=7, embedder=None).remember_many([*entries, ending])
+    assert len([each async for each in store.admin.memories()]) == others + 1
+    await advance_time(store, 7200)
+    assert len([each async for each in store.admin.memories()]) == others
 
 
 async def test_sessions_and_memories_are_listed_by_owner(store):
