@@ -1,7 +1,7 @@
 -- Allowances, as admin's scripts see them. See records/registry.
 local base = require("lib/base")
 local helpers = require("records/helpers")
-local MOST_SEARCHED = 1000
+local MOST_SEARCHED = "1000"
 
 local limiter = { keys = { "limiter", "grants", "queued" }, always_listed = true }
 
@@ -11,7 +11,7 @@ function limiter.count() return { allowances = 1 } end
 function limiter.of_conversation(conversation, most)
   local ids = {}
   for _, user in ipairs({ conversation, (helpers.named_user(conversation)) }) do
-    for _, member in ipairs(base.read("ZRANGE", base.key("owned", user), 0, MOST_SEARCHED)) do
+    for _, member in ipairs(base.read("ZRANGE", base.key("owned", user), "0", MOST_SEARCHED)) do
       local id, key = member:match("^limiter:([^:]*:%d+:(.*))$")
       if key == conversation and #ids < most then ids[#ids + 1] = id end
     end

@@ -85,6 +85,11 @@ class _LastLine(TypedDict):
 
 
 @cache
+def _adapter(shape: type) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+@cache
 def _line_of(record_type: RecordType) -> TypeAdapter[Any]:
     parts = {name: _CONTENTS[redis_type] for name, redis_type in record_type.parts.items()}
     for name, readable in record_type.readable.items():
@@ -188,7 +193,7 @@ class ExportReader:
                 elif "redstore" in line:
                     if record:
                         raise _Fault(_UNFINISHED)
-                    end = _validate(TypeAdapter(_LastLine), line)["records"]
+                    end = _validate(_adapter(_LastLine), line)["records"]
                     if end != count:
                         raise _Fault(f"counts {end:,} records, but {count:,} come before it")
                 else:
@@ -215,4 +220,4 @@ class ExportReader:
             raise _Fault("is not the header that `redstore export` writes")
         if line.get("format") != FORMAT:
             raise _Fault(f"names format {_quote(line.get('format'))}. Use a release that knows it")
-        self.export_id = _validate(TypeAdapter(_FirstLine), line)["id"]
+        self.export_id = _validate(_adapter(_FirstLine), line)["id"]

@@ -125,7 +125,8 @@ async def _add_keys(
         except CorruptDataError as error:
             found.damage.append(str(error))
 
-    await call_each(lambda each: add(*each), [*others])
+    if others:
+        await call_each(lambda each: add(*each), [*others])
 
 
 async def _add_stalls(found: Inspection, transport: Transport) -> None:

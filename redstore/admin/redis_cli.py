@@ -1,10 +1,13 @@
 """Where a partition's server is, and how redis-cli reaches its keys."""
 
 import shlex
+from functools import cache
 from typing import Any
 
 from redstore.records import KEY, Read
 from redstore.transport import Transport
+
+_joined = cache(shlex.join)  # Only for reads, of which there are few.
 
 
 def _connection(transport: Transport, partition: int) -> dict[str, Any]:
@@ -43,7 +46,7 @@ def commands(transport: Transport, partition: int, reads: dict[bytes, Read]) -> 
 
 def _arguments(key: bytes, read: Read) -> str:
     if (name := key.decode()).isprintable():
-        return shlex.join([name if word == KEY else word for word in read])
+        return _joined(read).replace(_joined((KEY,)), shlex.quote(name))
     return shlex.join(["--quoted-input", *[_quoted(key if w == KEY else w.encode()) for w in read]])
 
 
