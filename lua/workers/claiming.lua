@@ -6,15 +6,16 @@ local due = require("mailboxes/due")
 local taking = require("workers/taking")
 local claiming = {}
 
--- The oldest members. Behind a storm of overdue work, up to `newest` are live chats from the far
+-- The oldest members. Behind a storm of overdue work, up to half are live chats from the far
 -- end instead. Flooded chats are there too, as each goes to the back after every message.
-local function candidates(kind, most, newest)
+local function candidates(kind, most)
   local OVERDUE_MICROS, FLOODED, SEARCH = 1000000, 10, 100
   local key, now = base.key("due", kind), due.now()
   local members = base.read("ZRANGE", key, "-inf", now,
     "BYSCORE", "LIMIT", "0", base.digits(most + 1))
   if #members <= most then return members end
   members[most + 1] = nil
+  local newest = math.floor((most + math.random(0, 1)) / 2) -- An odd one goes either way.
   if newest == 0 or now - redis.call("ZSCORE", key, members[1]) < OVERDUE_MICROS then
     return members
   end
@@ -57,9 +58,9 @@ local function claim(worker, id)
 end
 
 -- Adds jobs to the worker's reply, and the members that need a wait, a relay or a tick.
-function claiming.claim(worker, most, newest)
+function claiming.claim(worker, most)
   local ends = (base.millis() + worker.millis) * 1000
-  for _, member in ipairs(candidates(worker.kind, most, newest)) do
+  for _, member in ipairs(candidates(worker.kind, most)) do
     if worker.bytes > limits.REPLY_BYTES then break end
     local sound, took = true, false
     -- One damaged conversation must not stop the rest; the wait for its lease will report it.

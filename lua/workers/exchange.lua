@@ -1,8 +1,7 @@
 #!lua
 -- A worker's round trip: store the commits of handlers that have ended, and claim more work.
 -- ARGV: kind, lease milliseconds, holder, the batch as JSON or "" (see workers/batching), how many
--- to claim, how many of those may skip an overdue queue, "1" to look for a step of the clock, then
--- the commits for `store_each` in turns/sections.
+-- to claim, "1" to look for a step of the clock, then the commits for turns/sections' `store_each`.
 -- Returns the time, the next moment with work (0 for none), the commits' outcomes, the token of the
 -- new leases, until when a batch is gathering, 1 if the clock hid any work, and then jobs (see
 -- workers/taking) and the members of `due` that need something else.
@@ -46,12 +45,12 @@ end
 
 local result = receipt.once(function()
   base.on_refusal, due.watching = false, kind
-  if ARGV[8] then reply[3] = require("turns/sections").store_each(8, worker.token, hand_on) end
-  most = next_moment() > now and ARGV[7] ~= "1" and 0 or most - worker.jobs
+  if ARGV[7] then reply[3] = require("turns/sections").store_each(7, worker.token, hand_on) end
+  most = next_moment() > now and ARGV[6] ~= "1" and 0 or most - worker.jobs
   paused = most > 0 and require("mailboxes/paused").kind(kind)
   if most > 0 and not paused then
-    if ARGV[7] == "1" and require("workers/recovery").recheck(kind) then reply[6] = 1 end
-    require("workers/claiming").claim(worker, most, math.min(tonumber(ARGV[6]), most))
+    if ARGV[6] == "1" and require("workers/recovery").recheck(kind) then reply[6] = 1 end
+    require("workers/claiming").claim(worker, most)
   end
   return reply[3] .. " " .. worker.receipt
 end)

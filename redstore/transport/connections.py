@@ -116,7 +116,8 @@ class SendQueue:
             else:
                 call.unanswered += 1
                 size += len(call.payload)
-                work += _RUN_WORK if call.apart else 2 if call.script else 1
+                # With no connection to spare, going apart would allow too few calls a round trip.
+                work += _RUN_WORK if call.apart and self.idle else 2 if call.script else 1
                 taken.append(call)
         if calls and not self.scheduled:
             self.schedule()

@@ -5,7 +5,6 @@ from collections.abc import Coroutine
 from contextvars import copy_context
 from functools import partial
 from math import inf
-from random import getrandbits
 from typing import Any
 
 from redstore import telemetry
@@ -193,10 +192,9 @@ class WorkerLoop:
 
     def _send(self, group: Group, most: int) -> None:
         """Run lua/workers/exchange.lua, for some commits and up to `most` new jobs."""
-        partition, newest = group.partition, (most + getrandbits(1)) // 2
-        recheck = b"1" if most and self._wakeups.take_recheck(partition) else b"0"
+        recheck = b"1" if most and self._wakeups.take_recheck(group.partition) else b"0"
         self._exchanges += 1
-        group.run(_EXCHANGE, (*self._identity, most, newest, recheck), self._on_exchanged)
+        group.run(_EXCHANGE, (*self._identity, most, recheck), self._on_exchanged)
 
     def _on_exchanged(self, group: Group, reply: Any) -> None:
         partition, self.troubled = group.partition, isinstance(reply, BaseException)

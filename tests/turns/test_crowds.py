@@ -96,3 +96,25 @@ async def test_lost_replies_apply_each_commit_once(backend, deployments):
             assert proxy.injected[CUT] == 2
             assert await counts(store) == dict.fromkeys(KEYS, 2)
             assert {len(await store.sessions.load_messages(key)) for key in KEYS} == {2}
+
+
+@pytest.mark.backends("redis7")
+async def test_turns_that_come_one_by_one_share_round_trips_to_a_distant_server(
+    backend, deployments
+):
+    def reads():
+        return backend.clients[0].info("stats")["total_reads_processed"]
+
+    async def touch(key):
+        async with store.turn(key) as turn:
+            turn.state = "seen"
+
+    with Proxy(deployments(backend.name).port, delay=0.05) as proxy:
+        async with backend.open(proxy.url) as store:
+            await crowd(store)
+            before = reads()
+            async with asyncio.TaskGroup() as turns:
+                for n in range(300):
+                    turns.create_task(touch(f"late{n}"))
+                    await asyncio.sleep(0)
+            assert reads() - before < 150
