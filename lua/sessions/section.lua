@@ -7,6 +7,8 @@
 --   saved, dated                       likewise, and set its owners; `saved` is its new `created`
 --   metadata                           the new metadata
 --   old_epoch, old_count, old_user, old_metadata   refuse the commit unless these are still stored
+--   revision, old_revision             the revision that the turn's copies have. The session takes
+--                                      it if it is still at the old one, so they can be saved again
 --   summary, covered, last_id, epoch   see sessions/set_summary
 local base = require("lib/base")
 local session = require("sessions/session")
@@ -47,7 +49,8 @@ function section.apply(commit, plan)
 
   if edits.metadata then redis.call("HSET", record.key, "metadata", edits.metadata) end
   if keep == 0 or (keep and keep < record.count) then session.cut(record, keep, commit.token) end
-  if adds or keep then session.append(record, args, plan.first, tonumber(args[4]), commit.token) end
+  local revision = edits.old_revision == (record.revision or "") and edits.revision or commit.token
+  if adds or keep then session.append(record, args, plan.first, tonumber(args[4]), revision) end
   if edits.summary and (keep == 0 or edits.epoch == epoch) then
     session.summarize(record, tonumber(edits.covered), edits.last_id, edits.summary)
   end

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from redstore import codec
 from redstore.keys import Id, Key, encode_id, user_of
 from redstore.sessions.history import END, Start, Tail, read_fields, read_history
-from redstore.sessions.messages import Message, now, unpack_all
+from redstore.sessions.messages import Message, now, random_id, unpack_all
 from redstore.sessions.session import Change, dump_user
 from redstore.sessions.tool_calls import last_messages
 from redstore.transport import Transport
@@ -36,6 +36,7 @@ class HistorySection:
     # The stored hash that a change was based on. The commit is refused if the history differs.
     based_on: dict[bytes, bytes] | None = None
     revisions = 0
+    _draft: tuple[bytes, bytes] | None = None  # A stored revision, and the name of our edits to it.
     on_commit: tuple[Callable[[], None], ...] = ()
 
     def __init__(self, key: Key, agent: bytes, ttl: bytes) -> None:
@@ -71,9 +72,11 @@ class HistorySection:
     def revision(self, stored: dict[bytes, bytes]) -> bytes:
         """A token that changes with the stored session and with this section. Empty for none."""
         revision = stored.get(b"revision", b"")
-        if self.messages or self.created or (self.revisions and revision):
-            return b"%b+%d+%d" % (revision, self.revisions, len(self.messages))
-        return revision
+        if not (self.messages or self.created or (self.revisions and revision)):
+            return revision
+        if not self._draft or self._draft[0] != revision:
+            self._draft = revision, random_id().encode()
+        return b"%b.%d.%d" % (self._draft[1], self.revisions, len(self.messages))
 
     def delete(self) -> None:
         """Drop the session, and all that the turn has done to it."""
@@ -109,6 +112,9 @@ class HistorySection:
                 edits += b"old_metadata", old.get(b"metadata", b"")
         if self.metadata:
             edits += b"metadata", self.metadata
+        # Unless it was saved, a new session gets the server's time, which our copies lack.
+        if self._draft and ((base := self._draft[0]) or self.saved):
+            edits += b"old_revision", base, b"revision", self.revision({b"revision": base})
         if summary := self.summary:
             edits += b"summary", summary.text.encode(), b"covered", b"%d" % summary.covered
             edits += b"epoch", summary.epoch, b"last_id", summary.last_id.encode()

@@ -254,3 +254,44 @@ async def test_a_save_in_a_turn_does_not_undo_a_change_of_user(store):
             await sessions.save_session(await sessions.load_session("s"))
             await store.sessions.append_messages("s", [], user_id=4)
     assert (await store.sessions.load_session("s")).user_id == 4
+
+
+async def test_a_session_saved_in_a_turn_can_be_saved_after_each_commit(store):
+    session = Session(id="s", agent_id="a")
+    async with store.turn("s") as turn:
+        for text in "ab":
+            session.messages.append(Message("user", text))
+            await (await joined(store.sessions, "s")).save_session(session)
+            await turn.checkpoint()
+    session.messages.append(Message("user", "c"))
+    await store.sessions.save_session(session)
+    assert await stored(store, "s") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("later", ["append", "metadata"])
+async def test_a_copy_that_a_commit_differs_from_is_stale(store, later):
+    await store.sessions.save_session(Session(id="s", agent_id="a"))
+    async with store.turn("s") as turn:
+        sessions = await joined(store.sessions, "s")
+        session, other = await sessions.load_session("s"), await store.sessions.load_session("s")
+        await sessions.save_session(session)
+        if later == "append":
+            turn.append(Message("user", "hi"))
+        else:
+            other.metadata["topic"] = "tea"
+            await store.sessions.save_session(other)
+    with pytest.raises(ConflictError):
+        await store.sessions.save_session(session)
+
+
+async def test_a_copy_from_a_failed_turn_is_stale_in_the_next(store):
+    lost, kept = (Session(id="s", agent_id="a", messages=[Message("user", x)]) for x in "ab")
+    with suppress(ZeroDivisionError):
+        async with store.turn("s"):
+            await (await joined(store.sessions, "s")).save_session(lost)
+            raise ZeroDivisionError
+    async with store.turn("s"):
+        sessions = await joined(store.sessions, "s")
+        await sessions.save_session(kept)
+        with pytest.raises(ConflictError):
+            await sessions.save_session(lost)
