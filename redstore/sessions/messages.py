@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from itertools import repeat, starmap
+from operator import attrgetter
 from sys import intern
 from typing import TYPE_CHECKING, Any, Self
 
@@ -57,6 +58,11 @@ class Message:
     if TYPE_CHECKING:  # See `_make_on_first_use`.
         _tool_calls: Any = field(init=False)
         _metadata: Any = field(init=False)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super(Message, cls).__init_subclass__(**options)
+        for name in "tool_calls", "metadata":  # A default of its own would leave the slot empty.
+            setattr(cls, f"_{name}", property(attrgetter(name)))
 
     @property
     def is_tool_result(self) -> bool:

@@ -1,5 +1,5 @@
 from copy import copy, deepcopy
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 
 import pytest
@@ -107,3 +107,14 @@ async def test_a_loaded_message_is_an_ordinary_dataclass(store):
         (loaded,) = await store.sessions.load_messages("s")
         assert use(loaded) == use(message)
     assert TypeAdapter(Message).validate_python(asdict(message)) == message
+
+
+async def test_a_subclass_may_give_the_metadata_a_default(store):
+    @dataclass
+    class Note(Message):
+        metadata: dict | None = None
+
+    note = Note("user", "hi", metadata={"a": 1})
+    await store.sessions.append_messages("s", [note], create_for="a")
+    assert (await store.sessions.load_messages("s"))[0].metadata == {"a": 1}
+    assert note.to_openai() == {"role": "user", "content": "hi"}
