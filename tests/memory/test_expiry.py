@@ -64,6 +64,19 @@ async def test_a_search_does_not_wait_for_a_run_of_expiries_to_end(store, memory
     assert contents(search.result()) == ["tea"]
 
 
+@ONCE
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+async def test_a_read_misses_an_expired_entry_that_another_call_is_removing(memory, read):
+    await memory.remember(old("Hello"))
+    for head_start in range(16):
+        await memory.remember(old("I keep a zebra", id="z", subject="pets", expires_at=ago(days=1)))
+        removing = asyncio.create_task(memory.info())
+        for _ in range(head_start):
+            await asyncio.sleep(0)
+        assert not await read(memory)
+        await removing
+
+
 async def test_many_expire_at_once_and_leave_no_key(memory, backend):
     await memory.remember_many(MemoryEntry(f"n {n}", expires_at=ago(days=1)) for n in range(210))
     assert (await memory.info()).entries == 0
