@@ -36,7 +36,6 @@ class Feed:
     ) -> None:
         self.transaction = transaction
         self.verdict = verdict
-        self.storage_key: object = None  # aiogram's name for the turn's key, once it is known.
         # The tasks that run updates. Those that a handler spawns inherit the feed too.
         self.tasks = {asyncio.current_task()}
         self.locks: dict[StateKey, asyncio.Lock] = {}

@@ -162,15 +162,6 @@ class RedstoreStorage(BaseStorage):
         """
         return RedstoreIsolation(self.store, wait=wait, timeout=timeout)
 
-    def _turn(self, key: StorageKey) -> Turn | None:
-        """A short cut through `_open`, for an update's own key."""
-        feed = current_feed.get()
-        if feed and feed.storage_key is key:
-            transaction = feed.transaction
-            if transaction.store is self.store and transaction.open and not transaction.turn.ended:
-                return transaction.turn
-        return None
-
     def _lock(self, key: StorageKey) -> _EventLock | None:
         for lock in _locks.get():
             if lock.store is self.store and (lock.key is key or lock.key == key):
@@ -206,7 +197,7 @@ class RedstoreStorage(BaseStorage):
     async def set_state(self, key: StorageKey, state: StateType = None) -> None:
         """Set the state. None clears it."""
         text = state.state if isinstance(state, State) else state
-        slot = self._turn(key) or await self._open(key, write=True)
+        slot = await self._open(key, write=True)
         if isinstance(slot, Turn):
             slot.state = None if text is None else dump_text(text, "The state").decode()
         else:
@@ -217,7 +208,7 @@ class RedstoreStorage(BaseStorage):
         lock = self._lock(key)
         if lock and lock.is_fresh():
             return lock.grant.state
-        slot = lock.slot if lock else self._turn(key) or await self._open(key)
+        slot = await self._open(key)
         return slot.state if isinstance(slot, Turn) else await slot.get_state()
 
     async def set_data(self, key: StorageKey, data: Mapping[str, Any]) -> None:
@@ -226,7 +217,7 @@ class RedstoreStorage(BaseStorage):
             raise DataNotDictLikeError(f"Data must be a dict, not {type(data).__name__}.")
         stack = "_stack_id" in data and _DIALOG_STACK.fullmatch(f"aiogd:stack:{data['_stack_id']}")
         owner = stack[1] if stack else None
-        slot = self._turn(key) or await self._open(key, write=True, owner=owner)
+        slot = await self._open(key, write=True, owner=owner)
         if isinstance(slot, Turn):
             converted = _checked(_as_json(data))
             slot.data.clear()
@@ -240,14 +231,14 @@ class RedstoreStorage(BaseStorage):
 
     async def get_data(self, key: StorageKey) -> dict[str, Any]:
         """A copy of all the data."""
-        feed, lock = current_feed.get(), self._lock(key)
-        slot = lock.slot if lock else self._turn(key) or await self._open(key)
-        if isinstance(slot, Turn):
-            if feed and feed.album and slot is feed.transaction.turn:
-                await feed.album.before_read()
-            return _copy(slot)
+        lock = self._lock(key)
         data = lock.grant.data if lock and lock.is_fresh() else None
         if data is None:
+            slot, feed = await self._open(key), current_feed.get()
+            if isinstance(slot, Turn):
+                if feed and feed.album and slot is feed.transaction.turn:
+                    await feed.album.before_read()
+                return _copy(slot)
             data = await slot.get_all_data()
         data.pop(JOURNAL, None)
         return data
@@ -256,7 +247,7 @@ class RedstoreStorage(BaseStorage):
         """Set some fields in one step, and return all the data."""
         given = dict(data)
         converted = _as_json(given)
-        slot = self._turn(key) or await self._open(key, write=True)
+        slot = await self._open(key, write=True)
         if isinstance(slot, Turn):
             slot.data.update(_checked(converted))
             merged = _copy(slot)
@@ -299,7 +290,6 @@ class RedstoreIsolation(BaseEventIsolation):
         """Hold a key. Under an `Inbox`, the update's turn holds it until its commit."""
         name, feed = state_key(key), own_feed()
         if feed and name == feed.transaction.key:
-            feed.storage_key = None if feed.transaction.bypasses else key
             return _ALREADY_HELD
         if feed and _joins(feed.transaction, self.store, key):
             return _lock_until_commit(feed, name)
