@@ -7,11 +7,12 @@ With one partition, a script saves a round trip.
 from collections.abc import AsyncIterator
 from itertools import compress, islice
 
+from redstore.codec import ABSENT
+from redstore.slots.record import find
 from redstore.tasks import replies
 from redstore.transport import Script, Transport
 
 _COUNT = Script("slots/count")
-_SCAN = Script("slots/scan")
 _SCANS_AT_ONCE, _PAGE = 64, 250
 
 
@@ -38,14 +39,8 @@ async def is_empty(transport: Transport) -> bool:
 
 def scan(transport: Transport) -> AsyncIterator[list[bytes]]:
     """The ids of all slots, in pages."""
-    return _scan_one(transport) if transport.layout.partitions == 1 else _scan_many(transport)
-
-
-async def _scan_one(transport: Transport) -> AsyncIterator[list[bytes]]:
-    cursor = None
-    while cursor != b"0":
-        cursor, *ids = await transport.run_in(0, _SCAN, cursor or b"0")
-        yield ids
+    one = transport.layout.partitions == 1
+    return find(transport, 0, b"", ABSENT) if one else _scan_many(transport)
 
 
 async def _scan_many(transport: Transport) -> AsyncIterator[list[bytes]]:
