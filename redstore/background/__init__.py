@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from redstore.background.event_loop import loop, started
 from redstore.errors import ConfigurationError
 
-__all__ = ["CLEANUP_SECONDS", "Task", "call", "loop", "run", "started"]
+__all__ = ["CLEANUP_SECONDS", "Task", "call", "compute", "loop", "run", "started"]
 
 T = TypeVar("T")
 
@@ -80,3 +80,8 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         return await function(*args, **kwargs)
     result = await asyncio.to_thread(function, *args, **kwargs)
     return await result if inspect.isawaitable(result) else result
+
+
+async def compute(small: bool, function: Callable[..., T], /, *args: Any) -> T:
+    """Do some work on a thread, unless it is too `small` to hold up the loop."""
+    return function(*args) if small else await asyncio.to_thread(function, *args)

@@ -1,7 +1,6 @@
 """What a conversation knows of one session: a view of what is stored, and what is not yet."""
 
 import asyncio
-import logging
 from dataclasses import replace
 
 from redstore.conversation.stored import View, copy_session, read_view
@@ -21,8 +20,7 @@ from redstore.sessions import Message, Session, Sessions
 from redstore.sessions.joining import LoopLocks, TurnSessions, joined
 from redstore.sessions.section import StoredSummary
 from redstore.sessions.tool_calls import without_orphans
-
-log = logging.getLogger("redstore")
+from redstore.telemetry import log
 
 
 class Transcript:

@@ -1,6 +1,5 @@
 """`Memory.add`: has a language model draw lasting facts from a conversation."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -23,8 +22,7 @@ from redstore.memory.storage.filter import Filter
 from redstore.memory.upkeep.derived import fingerprint, usable_text
 from redstore.memory.upkeep.verdicts import ask
 from redstore.paging import batches
-
-log = logging.getLogger("redstore")
+from redstore.telemetry import log
 
 SOURCE = "add"
 _MOST_CHARACTERS, _MOST_FACTS, _LONGEST_FACT = 100_000, 50, 500

@@ -1,7 +1,6 @@
 """Embedders and rerankers. A model is loaded on first use, once in each process."""
 
 import asyncio
-import logging
 import os
 import re
 import threading
@@ -16,8 +15,7 @@ from time import monotonic
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from redstore.errors import ConfigurationError, missing_extra
-
-log = logging.getLogger("redstore")
+from redstore.telemetry import log
 
 LanguageModel: TypeAlias = Callable[[str], Awaitable[str]]
 

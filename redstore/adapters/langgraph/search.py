@@ -4,7 +4,6 @@ A search covers a prefix with any number of namespaces and owners, and scores fr
 memories cannot be merged. So each item carries its own row, and each prefix gets one index.
 """
 
-import asyncio
 import threading
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from typing import Any
 from langgraph.store.base import get_text_at_path
 
 from redstore import codec
+from redstore.background import compute
 from redstore.checkpoints import Items
 from redstore.checkpoints.items import ItemRow, Namespace, listed_id
 from redstore.keys import show
@@ -120,15 +120,12 @@ class Searcher:
         """The ids of the best items with their scores, then those of items that have no row."""
         dimensions = 0 if query.vector is None else query.vector.shape[1]
         listed = set(await self._items.listed(prefix))
-        name = prefix, dimensions
+        name, small = (prefix, dimensions), len(listed) <= _INLINE_ROWS
         copy = self._copies.get(name) or _PrefixIndex(dimensions)
         read: dict[bytes, bytes | None] = {}
         while True:
             try:
-                if len(listed) <= _INLINE_ROWS:
-                    missing, best = copy.rank(listed, read, query, limit)
-                else:
-                    missing, best = await asyncio.to_thread(copy.rank, listed, read, query, limit)
+                missing, best = await compute(small, copy.rank, listed, read, query, limit)
             except ValueError:
                 self._copies.put(name, copy, 0)
                 where = f"An item under {show('.'.join(prefix).encode())!r}".encode()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
+from redstore import background
 from redstore.codec import corrupt, pairs
 from redstore.errors import UnavailableError
 from redstore.keys import show
@@ -130,22 +131,15 @@ async def _load(repository: Repository, head: Head) -> Index:
     inline = head.rows <= _BUILT_INLINE
     page = repository.read("HSCAN", b"memory-rows", 0, "COUNT", _PAGE_ROWS + _PAGE_ROWS // 10)
     try:
-        while True:
+        cursor = None
+        while cursor != b"0":
             cursor, flat = await page
-            if cursor != b"0":
+            if cursor != b"0":  # The next page travels while this one is taken in.
                 page = repository.read("HSCAN", b"memory-rows", cursor, "COUNT", _PAGE_ROWS)
-            if inline:
-                index.stage(pairs(flat))
-            else:
-                await asyncio.to_thread(index.stage, pairs(flat))
-            if cursor == b"0":
-                break
+            await background.compute(inline, index.stage, pairs(flat))
     finally:
         page.cancel()
-    if inline:
-        index.settle()
-    else:
-        await asyncio.to_thread(index.settle)
+    await background.compute(inline, index.settle)
     return index
 
 

@@ -1,9 +1,9 @@
 """Turns entries and queries into what search compares, with one embedder or with none."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,8 @@ from redstore.memory.search.rows import Array
 from redstore.memory.storage import encoding
 from redstore.paging import batches
 
-T = TypeVar("T")
-
 _CHECKED_AT_ONCE, _EMBEDDED_AT_ONCE = 1000, 256
-_INLINE_CHARACTERS = 4000
+_INLINE_CHARACTERS = 4000  # More text than this is taken apart on a thread.
 _TRUST_IN_FOREIGN_SCRIPT = 0.1
 _SMALL_TALK = ["thanks", "hello", "okay", "goodbye", "yes", "no"]
 _SMALL_TALK_DIRECTION: dict[type, Array] = {}
@@ -34,13 +32,6 @@ class Prepared(NamedTuple):
     body: bytes
     state: bytes
     row: bytes
-
-
-async def _work(characters: int, function: Callable[..., T], *args: Any) -> T:
-    """Take text apart, on a thread if there is enough of it to hold up the loop."""
-    if characters <= _INLINE_CHARACTERS:
-        return function(*args)
-    return await asyncio.to_thread(function, *args)
 
 
 def _as_bytes(vectors: Array) -> Array:
@@ -70,11 +61,12 @@ async def embed(embedder: Embedder, texts: list[str], *, query: bool = False) ->
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-async def _embed_entries(embedder: Embedder, texts: list[str]) -> tuple[Array, dict[int, Array]]:
+async def _embed_split(
+    embedder: Embedder, split: list[list[str]]
+) -> tuple[Array, dict[int, Array]]:
     """A vector for each text, and those of the long ones' passages, whose mean is the text's."""
-    split: list[list[str]] = await _work(sum(map(len, texts)), list, map(passages.split, texts))
     vectors = await embed(embedder, [passage for each in split for passage in each])
-    if len(vectors) == len(texts):
+    if len(vectors) == len(split):
         return vectors, {}
     starts = np.cumsum([0, *map(len, split)])
     long = {n: vectors[starts[n] : starts[n + 1]] for n, each in enumerate(split) if len(each) > 1}
@@ -111,16 +103,17 @@ class Encoder:
             # The caller may go on to change its entries while these are embedded.
             kept += map(rows.snapshot, part)
         texts = [entry.content for entry in kept]
-        vectors, long = None, dict[int, Array]()
+        vectors, long, small = None, dict[int, Array](), sum(map(len, texts)) <= _INLINE_CHARACTERS
         if self.embedder and texts:
-            vectors, long = await _embed_entries(self.embedder, texts)
-        built = await _work(sum(map(len, texts)), rows.build, kept, vectors, long)
+            split = await background.compute(small, lambda: [*map(passages.split, texts)])
+            vectors, long = await _embed_split(self.embedder, split)
+        built = await background.compute(small, rows.build, kept, vectors, long)
         prepared = [Prepared(*parts, row) for parts, row in zip(dumped, built, strict=True)]
         return prepared, 0 if vectors is None else vectors.shape[1]
 
     async def parse(self, text: str, index: Index | None = None) -> Query:
         """A query, ready to rank with. The index, if given, tells which names are speakers."""
-        query = await _work(len(text), Query, text)
+        query = await background.compute(len(text) <= _INLINE_CHARACTERS, Query, text)
         if self.embedder is None:
             return query
         query.model = self.embedder.name

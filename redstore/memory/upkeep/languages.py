@@ -1,7 +1,6 @@
 """The default embedder: the English model, or the multilingual one for a memory that needs it."""
 
 import asyncio
-import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -22,9 +21,8 @@ from redstore.memory.search.engine import Engine
 from redstore.memory.search.language import foreignness
 from redstore.memory.storage.repository import Repository
 from redstore.memory.upkeep.reindex import reindex
+from redstore.telemetry import log
 from redstore.transport import Script
-
-log = logging.getLogger("redstore")
 
 _SAMPLE = Script("memory/sample")
 _SAMPLED = 128
