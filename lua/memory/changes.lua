@@ -1,12 +1,14 @@
 #!lua flags=no-writes
--- What changed since a reader's place in the log. ARGV: memory, its position, its revision.
+-- What changed since a reader's place in the log. ARGV: memory, its position, its revision,
+-- and "copy" if the reader copies the whole memory.
 -- Returns the memory's epoch, revision, position, embedder and dimensions, then its number of rows.
 -- If that very place is still in the log, there follow a later position and revision, the ids that
--- changed up to there, and their rows as they are now (nil for one that is gone).
+-- changed up to there, and their rows as they are now (nil for one that is gone). A copy also
+-- gets their entries, and the whole head.
 local base = require("lib/base")
 local keys = require("memory/keys")
-local position, revision = ARGV[2], ARGV[3]
-local MOST_IDS, STEP = 64, 16
+local position, revision, copy = ARGV[2], ARGV[3], ARGV[4]
+local MOST_IDS, STEP = copy and 1000 or 64, 16
 
 local head = base.read("HMGET", keys.head,
   "epoch", "revision", "position", "embedder", "dimensions")
@@ -30,4 +32,7 @@ if revision ~= head[2] then
   end
 end
 reply[3] = { position, revision, ids, base.chunked("HMGET", keys.rows, ids) }
+if copy then
+  reply[4], reply[5] = base.chunked("HMGET", keys.entries, ids), redis.call("HGETALL", keys.head)
+end
 return reply

@@ -8,7 +8,7 @@ local memory = {
     "memory-order", "memory-digests", "memory-log", "memory-next",
   },
   main = "memory-entries",
-  -- Its log tells what else changed between pages: see memory/copy_changes.
+  -- Its log tells what else changed between pages: see memory/changes.
   stamp = helpers.field("memory", "epoch"),
   revision = helpers.field("memory", "revision"),
   derived = { "memory-order", "memory-digests" },

@@ -16,7 +16,7 @@ from redstore.memory.storage.repository import Repository
 from redstore.records import Declaration, RecordType, StoredRecord
 from redstore.transport import Script, Transport
 
-_CHANGES = Script("memory/copy_changes")
+_CHANGES = Script("memory/changes")
 _STEP = 200
 # An entry's place and digest, in a line of state from which lua/memory/entry.lua can index it.
 _STATE = re.compile(rb"\n[a-z]+ \d+ ([0-9a-f]{24}) (\S+)(?: \d+){3}(?: \S+){6} ")
@@ -65,13 +65,13 @@ async def _settle(transport: Transport, record: StoredRecord) -> bool:
         transport.layout.partition(record.id), "HGET", record.key, "revision"
     )
     while revision != (latest or b""):
-        reply = await transport.run(_CHANGES, record.id, position, revision)
-        if reply is None:
+        _, _, *found = await transport.run(_CHANGES, record.id, position, revision, b"copy")
+        if not found:
             return False
-        flat, position, revision, *changes = reply
+        (position, revision, ids, rows), entries, flat = found
         parts["memory"] = codec.pairs(flat)
         latest = parts["memory"].get(b"revision")
-        for id, entry, row in zip(changes[::3], changes[1::3], changes[2::3], strict=True):
+        for id, entry, row in zip(ids, entries, rows, strict=True):
             # Deriving an entry also marks its sources, which the log does not name.
             if entry and _state(entry)[1] == encoding.NONE:
                 return False
