@@ -38,8 +38,9 @@ def comparisons(rows):
     """One line for each work, beside the peer against which it does worst."""
     works = {}
     for row in rows:
-        # A stand-in that stores nothing is no peer, and gets a line of its own.
-        works.setdefault((row["work"], "(the limit)" in row["peer"]), []).append(row)
+        # A stand-in that stores nothing gets a line of its own, as does each peer on the hot key.
+        own_line = "(the limit)" in row["peer"] or "hot key" in row["work"]
+        works.setdefault((row["work"], own_line and row["peer"]), []).append(row)
     lines = []
     for (work, _), found in works.items():
         peer = min(found, key=lambda row: row["ratio"])["peer"]
