@@ -106,3 +106,14 @@ async def test_a_wrong_password_fails_at_once(binary, tmp_path):
                 with pytest.raises(ConfigurationError, match="password") as raised:
                     await asyncio.wait_for(store.slots.get_state("k"), 5)
                 assert "hunter2" not in str(raised.value)
+
+
+async def test_it_works_with_eager_tasks(store):
+    loop = asyncio.get_running_loop()
+    loop.set_task_factory(getattr(asyncio, "eager_task_factory", None))  # New in Python 3.12.
+    try:
+        async with asyncio.timeout(30), store.turn("chat") as turn:
+            turn.state = "menu"
+    finally:
+        loop.set_task_factory(None)
+    assert await store.slots.get_state("chat") == "menu"

@@ -56,7 +56,7 @@ local result = receipt.once(function()
 end)
 
 if receipt.replayed then
-  local stored, claimed = result:match("^(%d*) (.*)$")
+  local stored, claimed = result:match("^(%w*) (.*)$")
   require("workers/recovery").replay(worker, claimed)
   reply[3], due.changed = stored, true
 end

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from redstore.errors import RedstoreError
+from redstore.keys import show
 from redstore.transport.scripts import Argument, Script
 from redstore.transport.transport import Transport
 
@@ -45,9 +46,10 @@ class Group:
             self._then(self, call.result())
 
     def _fail(self, error: BaseException) -> None:
-        for future in self.calls:
+        partition = show(self._transport.layout.prefixes[self.partition])
+        for future, (id, *_) in self.calls.items():
             if not future.done():
-                future.set_exception(type(error)(*error.args))
+                future.set_exception(type(error)(str(error).replace(partition, show(id), 1)))
         self._then(self, error)
 
     def answer(self, replies: Sequence[Any] | BaseException) -> None:

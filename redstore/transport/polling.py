@@ -7,9 +7,11 @@ in a thousand calls.
 
 import asyncio
 from contextvars import Context
+from time import perf_counter  # The loop's clock may tick only each millisecond.
 
 _SECONDS = 0.00015
 _FEWEST_POLLS = 3  # With fewer, the loop would not have slept anyway.
+_MOST_POLLS = 200  # A user's test may have frozen the clock.
 _MOST_SKIPPED = 1000
 
 
@@ -26,13 +28,13 @@ class Polling:
         """A call has just been written."""
         self._skipped += 1
         if self._skipped > self._skip:
-            self._until = self._loop.time() + _SECONDS
+            self._until = perf_counter() + _SECONDS
             self._polls = self._skipped = 0
             self._poll()
 
     def _poll(self) -> None:
         self._polls += 1
-        if self._loop.time() < self._until:
+        if perf_counter() < self._until and self._polls < _MOST_POLLS:
             self._next = self._loop.call_soon(self._poll, context=self._context)
         else:
             self._polls = 0

@@ -143,15 +143,17 @@ class MemoryProtocol(PipelineProtocol):
     def __init__(self, connection: AbstractConnection, client: Dispatcher) -> None:
         self._connection = connection
         self._spawn = client.spawn
+        self._reader: asyncio.Task[None] | None = None
 
     def exchange(self, data: bytes, pipeline: Receiver) -> None:
         if self._pipeline:  # A subscription, whose replies are being read already.
             self._spawn(self._exchange(data, None))
         else:
-            self._pipeline, self._reader = pipeline, self._spawn(self._exchange(data, pipeline))
+            self._pipeline = pipeline
+            self._reader = self._spawn(self._exchange(data, pipeline))
 
     def discard(self) -> None:
-        if self._pipeline:
+        if self._pipeline and self._reader:
             self._reader.cancel()
         super().discard()
 

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from redstore import codec, telemetry
+from redstore import telemetry
 from redstore.errors import (
+    CorruptDataError,
     InvalidValueError,
     LeaseLostError,
     OutcomeUnknownError,
@@ -157,7 +158,9 @@ class Commits:
             if shared and sum(map(len, arguments)) <= _LARGEST_SHARED:
                 outcome = await shared(arguments)
             if outcome == _BROKE_OFF:
-                raise codec.corrupt(b"A key of " + lease.id, "broke its commit off")
+                raise CorruptDataError(
+                    f"{show(lease.id)} has a damaged key. Run `redstore doctor`."
+                )
             if outcome != STORED:
                 birth = await self._transport.run(_COMMIT, lease.id, *arguments[1:])
                 if keep and stores:

@@ -12,6 +12,7 @@ from redstore import (
     Session,
     UnavailableError,
 )
+from tests.support.mail import serving
 from tests.support.proxy import CUT, ERROR, HALF, SILENCE, Proxy
 
 pytestmark = pytest.mark.backends("redis7", "redis8", "valkey")
@@ -114,3 +115,25 @@ async def test_a_write_with_no_reply_by_the_deadline_is_unknown(backend, proxy):
     proxy.heal()
     assert await texts(backend.open(), "chat") == ["one", "two", "three"]
     await store.aclose()
+
+
+async def test_a_commit_that_breaks_off_spoils_no_other_when_the_reply_is_lost(
+    store, backend, proxy
+):
+    backend.damaged, attempts = True, asyncio.Queue()
+    started, go = asyncio.Barrier(3), asyncio.Event()
+
+    async def handle(turn, payload):
+        if payload == "next":
+            attempts.put_nowait(turn.attempt)
+        elif not go.is_set():
+            await started.wait()
+            await go.wait()
+
+    await store.send_many([("good", "first"), ("bad", "first"), ("good", "next")])
+    async with serving(store, handle):
+        await started.wait()
+        backend.clients[0].set(f"{store.namespace}:{{0}}:line:bad", "not a queue")
+        proxy.spoil_next_reply(to=b"workers/ack")
+        go.set()
+        assert await attempts.get() == 1
