@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Lru(Generic[T]):
-    """Keeps the values that were last put, up to `most_bytes`, and the very last in any case."""
+    """Keeps the values that were last used, up to `most_bytes`, and the very last in any case."""
 
     def __init__(self, most_bytes: int) -> None:
         self._lock = threading.Lock()
@@ -18,7 +18,10 @@ class Lru(Generic[T]):
 
     def get(self, key: Hashable) -> T | None:
         """The value of a key, if it is still here."""
-        return self._entries.get(key, (None, 0))[0]
+        with self._lock:
+            if found := self._entries.get(key):
+                self._entries.move_to_end(key)
+        return found[0] if found else None
 
     def put(self, key: Hashable, value: T, size: int) -> None:
         """Keep a value of `size` bytes. A size of 0 forgets the key."""

@@ -62,7 +62,6 @@ class Copy:
     def __init__(self) -> None:
         self.head = Head()
         self.index: Index | None = None
-        self.nbytes = 0
         # Whether it is probably behind, so that ranking before asking would be wasted.
         self.doubtful = True
         self._lock = asyncio.Lock()
@@ -147,24 +146,17 @@ class Cache:
     """The copies of one event loop. The least recently used go first, but never the last one."""
 
     def __init__(self, most_bytes: int, _transport: Transport) -> None:
-        self._copies = Lru[Copy](most_bytes)
+        self.copies = Lru[Copy](most_bytes)
         self._loading: dict[bytes, Copy] = {}
-
-    def peek(self, id: bytes) -> Copy | None:
-        """The copy of a memory, if there is one, which then counts as used."""
-        if copy := self._copies.get(id):
-            self._copies.put(id, copy, copy.nbytes)
-        return copy
 
     async def refresh(self, repository: Repository) -> tuple[Copy, Index]:
         """A current copy."""
-        copy = self.peek(repository.id) or self._loading.setdefault(repository.id, Copy())
+        copy = self.copies.get(repository.id) or self._loading.setdefault(repository.id, Copy())
         try:
             index = await copy.refresh(repository)
         finally:
             self._loading.pop(repository.id, None)
-        copy.nbytes = index.nbytes if index else 0
-        self._copies.put(repository.id, copy, copy.nbytes)
+        self.copies.put(repository.id, copy, index.nbytes if index else 0)
         return copy, index
 
 

@@ -6,7 +6,7 @@ from itertools import chain, count
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import show
 from redstore.memory.entry import MemoryEntry
-from redstore.memory.search.cache import Copy, Head, bounded
+from redstore.memory.search.cache import Cache, Copy, Head, bounded
 from redstore.memory.search.encoder import Encoder
 from redstore.memory.search.index import Index
 from redstore.memory.search.matching import Match
@@ -96,12 +96,14 @@ class Engine:
 
     def cached(self) -> Copy | None:
         """This process's copy of the index, however old."""
-        return self.repository.transport.local(bounded(self.cache_bytes)).peek(self.repository.id)
+        return self._cache().copies.get(self.repository.id)
 
     async def current(self) -> tuple[Copy, Index]:
         """The index, with every write that was acknowledged before this call."""
-        cache = self.repository.transport.local(bounded(self.cache_bytes))
-        return await cache.refresh(self.repository)
+        return await self._cache().refresh(self.repository)
+
+    def _cache(self) -> Cache:
+        return self.repository.transport.local(bounded(self.cache_bytes))
 
     def other_model(self, head: Head) -> ConfigurationError:
         built = "embedder=None"
