@@ -67,7 +67,10 @@ function entry.list(it, order, digests)
   if it.later ~= "" then redis.call("ZADD", order, "0", entry.links_to(it.later) .. it.id) end
   if it.digest ~= "-" then redis.call("HINCRBY", digests, it.digest, "1") end
   local expiring = entry.expiring(it)
-  if expiring then redis.call("ZADD", order, "0", expiring) end
+  if expiring then
+    redis.call("ZADD", order, "0", expiring)
+    redis.call("HSET", digests, "expiring", "1") -- So one plain read can look for a digest.
+  end
   return expiring
 end
 

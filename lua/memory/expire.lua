@@ -17,6 +17,7 @@ return repository.write(function()
   end
   if redis.call("ZLEXCOUNT", keys.order, "(x", "(y") == 0 then
     redis.call("HDEL", keys.head, "expiring")
+    redis.call("HDEL", keys.digests, "expiring")
   end
   return #due
 end)

@@ -98,7 +98,10 @@ class Repository:
         return stored
 
     async def has_content(self, digest: bytes) -> bool:
-        return await self.run_unexpired(_GET, b"memory-digests", digest) is not None
+        found, expiring = await self.read("HMGET", b"memory-digests", digest, b"expiring")
+        if found and expiring:
+            found = await self.run_unexpired(_GET, b"memory-digests", digest)
+        return bool(found)
 
     def _reads_of(self, ids: Sequence[bytes]) -> list[asyncio.Future[Any]]:
         return [
