@@ -77,7 +77,7 @@ class _PrefixIndex:
                 self.nbytes = index.nbytes + sum(map(len, self.unindexed))
             best: list[tuple[bytes, float | None]] = []
             if len(index):
-                best += zip(*ranking.rank(index, query, index.columns["alive"], limit), strict=True)
+                best += ranking.rank(index, query, limit)
             best += ((entry, None) for entry in sorted(self.unindexed)[: limit - len(best)])
             return set(), best
 
@@ -131,7 +131,8 @@ class Searcher:
                 where = f"An item under {show('.'.join(prefix).encode())!r}".encode()
                 raise codec.corrupt(where, "has a damaged field `row`") from None
             if not missing:
-                self._copies.put(name, copy, copy.nbytes)
+                if read:
+                    self._copies.put(name, copy, copy.nbytes)
                 return [(listed_id(entry), score) for entry, score in best]
             for some in batches(list(missing), _READ_AT_ONCE):
                 read |= await self._read(some, dimensions)

@@ -88,15 +88,14 @@ class Index:
 
     def _append(self, ids: list[bytes], rows: list[bytes]) -> None:
         fixed = HEADER.itemsize + self.dimensions
-        for position, row in enumerate(rows):
-            if len(row) > fixed and row[HEADER.itemsize - 1] & PASSAGES:
-                rows[position], vectors = take_passages(row, self.dimensions)
-                self._passages.add(vectors, len(self.ids) + position)
+        layout = np.dtype([("header", HEADER), ("vector", np.int8, (self.dimensions,))])
+        parsed = np.frombuffer(b"".join([row[:fixed] for row in rows]), layout)
+        for position in (parsed["header"]["traits"] & PASSAGES).nonzero()[0].tolist():
+            rows[position], vectors = take_passages(rows[position], self.dimensions)
+            self._passages.add(vectors, len(self.ids) + position)
         counts, odd = np.divmod(np.fromiter(map(len, rows), np.intp, len(rows)) - fixed, 4)
         if odd.any() or counts.min() < 0:
             raise ValueError("a row has the wrong length")
-        layout = np.dtype([("header", HEADER), ("vector", np.int8, (self.dimensions,))])
-        parsed = np.frombuffer(b"".join([row[:fixed] for row in rows]), layout)
         terms = np.frombuffer(b"".join([row[fixed:] for row in rows]), "<u4")
 
         start, end = len(self.ids), len(self.ids) + len(ids)

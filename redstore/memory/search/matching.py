@@ -40,7 +40,6 @@ def _closeness(created: Array, query: Query) -> Array:
 class Match:
     """One index against one query. `weigh` then sets `meaning`, `weights` and `rows`."""
 
-    meaning: Array
     weights: Array
     rows: list[Array]
 
@@ -50,7 +49,7 @@ class Match:
         self.index, self.query, self.allowed = index, query, allowed
         self.bonus = np.zeros(len(index.ids), np.float32)
         self.cosines = self.bonus.copy() if query.vector is None else index.cosines(query.vector)
-        self._closeness = self.cosines
+        self.meaning = self._closeness = self.cosines
         if query.substance:
             self._closeness = index.cosines(query.substance[0]) * query.substance[1]
         # By a word's position in the query: the rows that have it, and whether it is a speaker.
@@ -130,7 +129,7 @@ def _weigh_keywords(matches: Sequence[Match]) -> None:
 
 def weigh(matches: Sequence[Match]) -> None:
     """Put the matches of one query on one scale. Only cosines of one model can be compared."""
-    for model in {match.query.model for match in matches}:
+    for model in {match.query.model for match in matches if match.query.model}:
         _weigh_meaning([match for match in matches if match.query.model == model])
     if matches:
         _weigh_keywords(matches)

@@ -143,10 +143,14 @@ class _Candidates:
         found = match.rows
         if self.position is not None:
             found = [each[each > 0] for each in map(self.position.take, found)]
+        holders, sizes = np.concatenate(found), [*map(len, found)]
+        if not self.has_turns:
+            return (
+                np.bincount(holders, match.weights.repeat(sizes), len(self.rows)) * self.shares[0]
+            )
         # One table has a line for each keyword, and is filled in one call.
         table = np.zeros((len(found), len(self.rows)), np.float32)
-        lines = np.arange(0, table.size, len(self.rows)).repeat([*map(len, found)])
-        holders = np.concatenate(found)
+        lines = np.arange(0, table.size, len(self.rows)).repeat(sizes)
         cells = self.around.take(holders, axis=1) + lines
         np.maximum.at(table.ravel(), cells.ravel(), self.shares.take(holders, axis=1).ravel())
         scores: Array = match.weights.dot(table)
@@ -176,9 +180,10 @@ def _candidates(match: Match, limit: int) -> _Candidates:
     return kept
 
 
-def _hits(
+def _ranked(
     match: Match, candidates: _Candidates, limit: int, importance: float, in_talk: bool
-) -> list[Hit]:
+) -> tuple[Array, list[float]]:
+    """The best rows, and their scores."""
     index, meaning, bonus, allowed = match.index, match.meaning, match.bonus, match.allowed
     if candidates.position is not None:
         meaning, bonus, allowed = (each[candidates.rows] for each in (meaning, bonus, allowed))
@@ -192,9 +197,7 @@ def _hits(
     # Rounding keeps equal entries equal, in whatever order a process happened to load them.
     rows, scores = candidates.rows[allowed], np.rint(scores[allowed] * 1000)
     best = _best(index, rows, scores, limit)
-    rows = rows[best]
-    found = zip(rows.tolist(), scores[best].tolist(), match.relevance(rows).tolist(), strict=True)
-    return [(index.ids[row], score / 1000, min(relevance, 1.0)) for row, score, relevance in found]
+    return rows[best], [score / 1000 for score in scores[best].tolist()]
 
 
 def rank_together(matches: Sequence[Match], limit: int, importance: float = 0) -> list[list[Hit]]:
@@ -202,10 +205,18 @@ def rank_together(matches: Sequence[Match], limit: int, importance: float = 0) -
     weigh(matches)
     pairs = [(match, _candidates(match, limit)) for match in matches]
     in_talk = any(candidates.has_turns for _, candidates in pairs)
-    return [_hits(*pair, limit, importance, in_talk) for pair in pairs]
+    hits = []
+    for match, candidates in pairs:
+        rows, scores = _ranked(match, candidates, limit, importance, in_talk)
+        ids, relevances = match.index.ids, match.relevance(rows).tolist()
+        found = zip(rows.tolist(), scores, relevances, strict=True)
+        hits.append([(ids[row], score, min(relevance, 1.0)) for row, score, relevance in found])
+    return hits
 
 
-def rank(index: Index, query: Query, allowed: Array, limit: int) -> tuple[list[bytes], list[float]]:
-    """The ids and scores of the best allowed rows of one index."""
-    (hits,) = rank_together([Match(index, query, allowed)], limit)
-    return [id for id, _, _ in hits], [score for _, score, _ in hits]
+def rank(index: Index, query: Query, limit: int) -> list[tuple[bytes, float]]:
+    """The ids and scores of the best rows of one index, none of which is a turn."""
+    match = Match(index, query, index.columns["alive"])
+    weigh([match])
+    rows, scores = _ranked(match, _candidates(match, limit), limit, 0, in_talk=False)
+    return [(index.ids[row], score) for row, score in zip(rows.tolist(), scores, strict=True)]
