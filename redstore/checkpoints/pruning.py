@@ -10,6 +10,7 @@ from redstore.checkpoints.lists import PREFIX, SplitList, log_field
 from redstore.checkpoints.thread import Thread
 from redstore.errors import ConflictError
 from redstore.keys import show
+from redstore.paging import batches
 from redstore.transport import Script, lists
 
 _DROP = Script("checkpoints/drop")
@@ -96,28 +97,18 @@ async def _attempt(thread: Thread, epoch: bytes, choose: _Choice) -> bool:
     # A run goes on from a newest checkpoint without a new epoch. If we drop that one, its child
     # may need what we take for unused.
     count = None if newest(nodes) <= kept else len(nodes)
-    for positions, some in _steps(owned, unused):
+    # Checkpoints go before what they name, so an interruption leaves none that is incomplete.
+    for page in batches([*owned.items(), *((b"", [field]) for field in unused)], _PAGE):
         if count == 0:
             break
-        members = [nodes[position].member for position in positions]
+        members = [nodes[position].member for position, _ in page if position]
+        some = [field for _, its_fields in page for field in its_fields]
         expected = b"" if count is None else count
         epoch = await thread.transport.run(_DROP, thread.id, epoch, expected, *lists(members, some))
         if not epoch:
             return False
-        count = count and count - len(positions)
+        count = count and count - len(members)
     return True
-
-
-def _steps(
-    owned: dict[bytes, list[bytes]], unused: list[bytes]
-) -> Iterator[tuple[list[bytes], list[bytes]]]:
-    """Checkpoints go before what they name, so an interruption leaves none that is incomplete."""
-    doomed = [*owned, *unused]
-    for start in range(0, len(doomed), _PAGE):
-        checkpoints = max(len(owned) - start, 0)
-        page = doomed[start : start + _PAGE]
-        positions, shared = page[:checkpoints], page[checkpoints:]
-        yield positions, [field for position in positions for field in owned[position]] + shared
 
 
 async def _read_nodes(thread: Thread, names: set[bytes]) -> dict[bytes, _Node] | None:
