@@ -1,6 +1,7 @@
 """What a process keeps of the histories that it has read lately, to make the next read cheaper."""
 
-import time
+import asyncio
+from contextvars import Context
 from typing import Any
 
 from redstore.limits import MIB
@@ -18,7 +19,7 @@ class Recent:
         self.lengths: dict[bytes, int] = {}  # Of the histories that had only small messages.
         # For a list's key: the index at which its last read ended, the bytes, and their fields.
         self._windows: dict[bytes, tuple[int, bytes, list[Any]]] = {}
-        self._bytes, self._until = 0, 0.0
+        self._bytes = 0
 
     def note_small(self, id: bytes, length: int) -> None:
         """Remember that a history has `length` messages, and no large one."""
@@ -34,8 +35,6 @@ class Recent:
         """
         if len(packed) < _LEAST_MESSAGES:
             return unpack_all(packed, key)
-        if (now := time.monotonic()) > self._until:
-            self._windows, self._bytes, self._until = {}, 0, now + _SECONDS
         old_end, old, fields = self._windows.get(key, (0, b"", []))
         shared = old_end - start
         within = 0 < shared <= min(len(packed), len(fields) // TEXT_FIELDS)
@@ -49,7 +48,12 @@ class Recent:
         new = unpack_all(packed[shared:], key)
         # When full it takes no more. Evicting would cost every read of a large fleet, for no hit.
         if self._bytes - len(old) < _BYTES and (more := text_fields(new)):
+            if not self._windows:  # Text that was erased must not stay in an idle process.
+                asyncio.get_running_loop().call_later(_SECONDS, self._forget, context=Context())
             joined = b"".join(packed)
             self._windows[key] = start + len(packed), joined, fields + more
             self._bytes += len(joined) - len(old)
         return messages + new
+
+    def _forget(self) -> None:
+        self._windows, self._bytes = {}, 0
