@@ -17,11 +17,11 @@ _FUNCTION = re.compile(r"(?m)^(?:local function |function (\w+))(\.?\w+)\((?:.* 
 _NAME = re.compile(r"\.?\w+")
 _BRANCH = """\
 if name == "{name}" then
-  if not loaded[{place}] then
+  if not _loaded[{place}] then
 {definitions}
-    loaded[{place}] = {result}
+    _loaded[{place}] = {result}
   end
-  return loaded[{place}]
+  return _loaded[{place}]
 end
 """
 
@@ -68,6 +68,6 @@ def link(body: str, modules: dict[str, str]) -> str:
     modules = _without_unused(body, modules)
     places = {name: place for place, name in enumerate(modules, 1)}
     branches = "".join(_branch(name, places[name], text) for name, text in modules.items())
-    source = f"local loaded = {{ {'false, ' * len(places)}}}\n"
+    source = f"local _loaded = {{ {'false, ' * len(places)}}}\n"
     source += f"local function require(name)\n{branches}end\n{body}"
-    return _REQUIRE_WITHIN_LINE.sub(lambda use: f"(loaded[{places[use[1]]}] or {use[0]})", source)
+    return _REQUIRE_WITHIN_LINE.sub(lambda use: f"(_loaded[{places[use[1]]}] or {use[0]})", source)

@@ -35,8 +35,8 @@ class WaitQueues:
         holder = renewer.millis, renewer.holder
         self._firsts = Groups(transport, lambda group: group.run(_ACQUIRE_EACH, holder, self._got))
         self._crowd = 8 * transport.layout.partitions
-        self._groups = map((self.client.id + b"-%d").__mod__, count())
-        self._trying: set[bytes] = set()  # Those with a first attempt on its way.
+        self._group_names = map((self.client.id + b"-%d").__mod__, count())
+        self._trying: dict[bytes, bytes] = {}  # The tickets of first attempts under way.
         self.open: dict[bytes, WaitQueue] = {}
         self.pace()
 
@@ -78,16 +78,15 @@ class WaitQueues:
         if id in self._trying or id in self.open:
             granted = await self._queue(id).wait(_TurnWaiter(loop, user, load), started + wait)
         else:
-            self._trying.add(id)
-            group = next(self._groups)
-            ticket = group + b".0"
+            group = next(self._group_names)
+            ticket = self._trying[id] = group + b".0"
             try:
                 grouped = load == b"slot" and self.is_crowded()
                 reply = await self._firsts.add([id, ticket, user]) if grouped else None
                 if reply is None:
                     reply = await self.ask(id, ticket, user, load)
             except BaseException as error:
-                self._end_attempt(id, next(self._groups))
+                self._end_attempt(id, next(self._group_names))
                 await self.renewer.abandon(id, ticket, error)
                 raise
             if type(reply) is list:
@@ -104,6 +103,7 @@ class WaitQueues:
     async def aclose(self) -> None:
         """Send the waiters away, so that none takes a lease that the closing store gives up."""
         leaving = [task for queue in self.open.values() if (task := queue.close())]
+        leaving += [self.renewer.start_release(*attempt) for attempt in self._trying.items()]
         if leaving:
             await asyncio.wait(leaving, timeout=CLEANUP_SECONDS)
 
@@ -113,7 +113,7 @@ class WaitQueues:
         return self.open[id]
 
     def _end_attempt(self, id: bytes, group: bytes) -> None:
-        self._trying.remove(id)
+        del self._trying[id]
         if id in self.open:
             self.open[id].start(group)
 

@@ -118,3 +118,13 @@ async def test_turns_that_come_one_by_one_share_round_trips_to_a_distant_server(
                     turns.create_task(touch(f"late{n}"))
                     await asyncio.sleep(0)
             assert reads() - before < 150
+
+
+async def test_closing_the_store_frees_the_leases_that_are_being_granted(backend):
+    store = backend.open(partitions=1, lease=600)
+    await crowd(store)
+    entering = [asyncio.create_task(store.turn(key).__aenter__()) for key in KEYS]
+    await asyncio.sleep(0)
+    await store.aclose()
+    await asyncio.gather(*entering, return_exceptions=True)
+    assert await asyncio.wait_for(crowd(backend.open(partitions=1)), 30) == {}
