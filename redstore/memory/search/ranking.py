@@ -145,9 +145,9 @@ class _Candidates:
             found = [each[each > 0] for each in map(self.position.take, found)]
         holders, sizes = np.concatenate(found), [*map(len, found)]
         if not self.has_turns:
-            return (
-                np.bincount(holders, match.weights.repeat(sizes), len(self.rows)) * self.shares[0]
-            )
+            sums = np.bincount(holders, match.weights.repeat(sizes), len(self.rows))
+            weighed: Array = sums * self.shares[0]
+            return weighed
         # One table has a line for each keyword, and is filled in one call.
         table = np.zeros((len(found), len(self.rows)), np.float32)
         lines = np.arange(0, table.size, len(self.rows)).repeat(sizes)
