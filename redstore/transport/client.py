@@ -139,6 +139,9 @@ class Client:
         """End a call with its reply."""
         if not call.future.done():
             call.future.set_result(reply)
+        if not (call.script or telemetry.observer):  # A plain read leaves nothing else to do.
+            self._pending.pop(call, None)
+            return
         if call.renews_receipts and call.writer:
             call.writer.renewed = call.started
         self.settle(call)

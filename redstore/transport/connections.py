@@ -80,7 +80,7 @@ class SendQueue:
             scheduled = self.scheduled
             self.idle.pop().write()
             self.scheduled |= scheduled
-        if self.calls and not self.scheduled:
+        if not self.scheduled and self.calls:
             self.schedule()
 
     def schedule(self) -> None:
