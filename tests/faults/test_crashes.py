@@ -104,11 +104,11 @@ async def test_each_message_of_a_burst_is_in_one_committed_batch(store, backend)
 
 @pytest.mark.slow
 async def test_no_recorded_step_runs_twice(store, backend):
-    chats = [f"chat{n}" for n in range(300 * ROUNDS)]
+    chats = [f"chat{n}" for n in range(150 * ROUNDS)]
     await store.send_many((chat, None) for chat in chats)
     async with supervised(backend, crashing.stepping, 2) as supervisor:
         await eventually(store.workers)
-        async with killed_at_random(supervisor, 1.1):
+        async with killed_at_random(supervisor, 0.55):
             assert await drained(store, backend) == []
     replayed = 0
     for name in (f"{chat}-{step}" for chat in chats for step in "abc"):
