@@ -11,7 +11,7 @@ from dataclasses import fields, is_dataclass
 from itertools import product
 from typing import Any
 
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 # A TypedDict or a dataclass has its unknown fields noted, by identity, on the outermost model.
@@ -46,7 +46,7 @@ def _members(value: Any) -> dict[str, Any] | None:
 
 def _objects(value: Any, json: Any) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
     """Each object in a value, outermost first, with its members and its JSON form."""
-    if isinstance(value, RootModel):
+    if getattr(value, "__pydantic_root_model__", False):  # Importing RootModel takes 10 ms.
         yield value, {}, {}
         yield from _objects(value.root, json)
     elif type(json) is list and isinstance(value, (list, tuple, deque)) and len(json) == len(value):

@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from redstore.admin import export_lines, namespaces, scanning
-from redstore.admin.import_lines import ExportReader
 from redstore.admin.reading import read_records
 from redstore.admin.scanning import Progress
 from redstore.admin.writing import Imported, RecordWriter
 from redstore.errors import ConfigurationError, InvalidValueError
 from redstore.keys import show
 from redstore.limits import MIB
-from redstore.records import KeyType, registry
+from redstore.records import KeyType, StoredRecord, registry
 from redstore.transport import Transport
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
@@ -93,9 +92,9 @@ def _in_order(counts: Counter[str]) -> Counter[str]:
     return Counter({name: counts[name] for name in names if counts[name]})
 
 
-async def _check(reader: ExportReader, progress: Progress | None) -> Counter[str]:
+async def _check(records: Iterator[StoredRecord], progress: Progress | None) -> Counter[str]:
     found: Counter[str] = Counter()
-    for done, record in enumerate(reader.records(check=True), 1):
+    for done, record in enumerate(records, 1):
         found[record.type.plural] += 1
         if done % _STEP == 0:
             await asyncio.sleep(0)
@@ -171,10 +170,12 @@ class Transfer:
         Raises:
             InvalidValueError: The file has a fault. Nothing was written.
         """
+        from redstore.admin.import_lines import ExportReader  # Its pydantic types load slowly.
+
         with _rereadable(file) as source:
             reader = ExportReader(source)
             try:
-                found = await _check(reader, progress)
+                found = await _check(reader.records(check=True), progress)
             except InvalidValueError as error:
                 raise InvalidValueError(f"{error} Nothing was imported.") from None
             if dry_run:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from typing import Any
 
-from pydantic import BaseModel, JsonValue
+import pydantic  # Its names load on first use.
 from pydantic_core import to_json
 
 from redstore import annotations, background, codec, limits
@@ -47,7 +47,7 @@ class Steps:
         try:
             returns = annotations.of_result(function)
         except InvalidValueError:  # A library's annotation is not the user's to mend.
-            returns = JsonValue
+            returns = pydantic.JsonValue
         raw = (await self._recorded()).get(header)
         if raw is None:
             if self._count >= limits.STEPS:
@@ -93,7 +93,7 @@ def _dump(value: Any, returns: Any, name: str) -> bytes:
                 raise
         if returns is not None:
             codec.validate(raw, returns, what)
-        if returns is JsonValue and isinstance(value, BaseModel):
+        if returns is pydantic.JsonValue and isinstance(value, pydantic.BaseModel):
             raise InvalidValueError(f"{what} is a model. Annotate its function with the class.")
         return raw
     except ValueError as error:

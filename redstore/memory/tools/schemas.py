@@ -45,7 +45,7 @@ def _shown(entry: MemoryEntry) -> Result:
     } | {name: value for name, value in optional.items() if value is not None}
 
 
-class Tool(BaseModel, extra="forbid", defer_build=True):
+class Tool(BaseModel, extra="forbid"):
     @abstractmethod
     async def run(self, memory: Memory) -> Result: ...
 

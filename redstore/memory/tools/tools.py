@@ -13,7 +13,6 @@ from redstore.codec import explain
 from redstore.errors import InvalidValueError, TooLargeError
 from redstore.memory.entry import MemoryEntry, entry_of_kind, kind_of
 from redstore.memory.memory import Memory
-from redstore.memory.tools.schemas import TOOLS
 
 
 @dataclass(frozen=True)
@@ -160,6 +159,8 @@ class MemoryTools:
         Returns:
             The `name`, `description` and JSON-schema `parameters` of each.
         """
+        from redstore.memory.tools.schemas import TOOLS
+
         described = []
         for name, tool in TOOLS.items():
             schema = tool.model_json_schema()
@@ -183,6 +184,8 @@ class MemoryTools:
         Raises:
             ConfigurationError: The embedder failed, or is not the memory's.
         """
+        from redstore.memory.tools.schemas import TOOLS
+
         if (tool := TOOLS.get(name)) is None:
             return {"error": f"There is no such tool. Use one of: {', '.join(TOOLS)}."}
         try:
