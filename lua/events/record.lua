@@ -2,6 +2,7 @@
 local base = require("lib/base")
 local helpers = require("records/helpers")
 local events = helpers.per_conversation({ keys = { "events", "stream" }, lapses = true })
+local streams = { expiring = true }
 
 function events.delete(id, user)
   local index = require("lib/index")
@@ -24,4 +25,6 @@ function events.relist(id, owner, expires)
   for user in pairs(stream.users(id)) do stream.share(id, user, expires) end
 end
 
-return { records = { events = events } }
+function streams.target(id) return "events:" .. id end
+
+return { records = { events = events }, indexes = { streams = streams } }

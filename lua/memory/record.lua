@@ -32,10 +32,12 @@ function memory.derive(key_of, name, items)
   for i = 1, #items, 2 do entry.list(entry.parse(items[i], items[i + 1]), order, digests) end
 end
 
+-- A key of the wrong type falls short too.
 function memory.lacks(key_of)
   local entries = redis.call("HLEN", key_of("memory-entries"))
-  return redis.call("ZCARD", key_of("memory-order")) < 2 * entries
-    or redis.call("EXISTS", key_of("memory-digests")) == 0
+  return (tonumber(redis.pcall("ZCARD", key_of("memory-order"))) or 0) < 2 * entries
+    or (tonumber(redis.pcall("HLEN", key_of("memory-digests"))) or 0) == 0
+    or not tonumber(redis.pcall("XLEN", key_of("memory-log")))
 end
 
 function memory.torn(id) return memory.lacks(function(name) return base.key(name, id) end) end

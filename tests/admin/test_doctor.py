@@ -76,6 +76,28 @@ async def test_any_one_deleted_key_is_noticed_and_repaired(backend, file, kind):
 
 
 @pytest.mark.backends("redis7")
+@pytest.mark.parametrize("kind", ["memory-order", "memory-digests", "memory-log"])
+async def test_a_memorys_index_of_the_wrong_type_is_noticed_and_repaired(backend, store, kind):
+    await ANN.fill(store)
+    before = await ANN.snapshot(store)
+    backend.clients[0].set(backend.keys(kind)[0], "x")
+    assert [finding.name for finding in await findings(store)] == ["indexes"]
+    assert await findings(store, repair=True) == []
+    assert await findings(store) == []
+    assert await ANN.snapshot(store) == before
+
+
+@pytest.mark.backends("redis7")
+async def test_a_damaged_index_of_streams_is_named(backend, store):
+    async with store.turn(ANN.key) as turn:
+        await turn.emit("a")
+    assert await findings(store) == []
+    backend.clients[0].set(backend.key("streams"), "x")
+    (finding,) = await findings(store)
+    assert "streams" in finding.remedy
+
+
+@pytest.mark.backends("redis7")
 async def test_damaged_and_unknown_keys_are_named_and_left(backend, store):
     await ANN.fill(store)
     (client,), prefix = backend.clients, f"{backend.namespace}:{{0}}:"
