@@ -252,7 +252,7 @@ class Connection:
         elif calls := queue.calls and queue.take():
             self.pipeline, self._silent = Pipeline(self._client, calls), 0
             protocol.exchange(self.pipeline.data, self.pipeline)
-            if len(calls) == 1 and not self._client.settings.memory:
+            if len(calls) == 1 and protocol.same_machine:
                 self._polling.start()
         else:
             self._silent = -inf

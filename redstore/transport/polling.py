@@ -1,17 +1,17 @@
 """Keeps the event loop awake for a reply that is about to come. Other tasks run meanwhile.
 
-With Redis on the same machine, putting a core to sleep and waking it takes a quarter of a round
-trip. Where polling does not help, as across a network or on a shared core, it soon tries only once
-in a thousand calls.
+It is for a Redis on the same machine, where putting a core to sleep and waking it takes a quarter
+of a round trip. Where it does not help, as through a tunnel or on a shared core, it soon tries only
+once in a thousand calls.
 """
 
 import asyncio
 from contextvars import Context
 from time import perf_counter  # The loop's clock may tick only each millisecond.
 
-_SECONDS = 0.00015
+_SECONDS = 0.0004
 _FEWEST_POLLS = 3  # With fewer, the loop would not have slept anyway.
-_MOST_POLLS = 200  # A user's test may have frozen the clock.
+_MOST_POLLS = 400  # A user's test may have frozen the clock.
 _MOST_SKIPPED = 1000
 
 

@@ -26,6 +26,7 @@ class Receiver(Protocol):
 class PipelineProtocol(ABC):
     """Exchanges one pipeline at a time."""
 
+    same_machine = False
     _pipeline: Receiver | None = None
     _usable = False
 
@@ -77,6 +78,9 @@ class SocketProtocol(PipelineProtocol, asyncio.Protocol):
             replyError=BaseParser.parse_error,
             notEnoughData=_INCOMPLETE,
         )
+        ours, theirs = transport.get_extra_info("sockname"), transport.get_extra_info("peername")
+        over_tcp = isinstance(ours, tuple) and isinstance(theirs, tuple)
+        self.same_machine = not over_tcp or ours[0] == theirs[0]
         transport.set_protocol(self)
 
     @classmethod
