@@ -27,9 +27,11 @@ def _digest(id: bytes) -> bytes:
 
 async def keep_open(transport: Transport, id: bytes, user: bytes) -> None:
     """Until it is cancelled, have every message of a conversation end with an event."""
+    action = b"create"
     while True:
         with suppress(RedstoreError):  # A reader that may not write still reads.
-            await transport.run(_OPEN, id, user)
+            await transport.run(_OPEN, id, user, action)
+            action = b"renew"  # A stream that is gone from now on was erased.
         await asyncio.sleep(_REOPEN_SECONDS)
 
 

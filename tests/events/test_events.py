@@ -124,6 +124,21 @@ async def test_a_reader_sees_a_silent_handler_end_in_a_new_conversation(store, b
     assert backend.keys() == []
 
 
+@pytest.mark.backends("redis7")
+async def test_a_reader_renews_its_stream_but_not_an_erased_users(store, backend, monkeypatch):
+    monkeypatch.setattr("redstore.events.reading._REOPEN_SECONDS", 0.01)
+    reading = asyncio.create_task(take(store.events(KEY), 1))
+    await eventually(lambda: backend.keys("stream"))
+    (client,), head = backend.clients, backend.key("events")
+    client.expire(head, 60)
+    await eventually(lambda: client.ttl(head) > 60)
+    await store.erase_user(7)
+    await asyncio.sleep(0.1)
+    assert backend.keys() == []
+    await emit(store, "a")
+    assert told(await reading) == [("data", "a")]
+
+
 async def test_an_interrupted_answer_fails(store):
     async def handler(turn, payload):
         if payload == "long":
