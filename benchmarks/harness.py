@@ -28,7 +28,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
 )
 
-ROUNDS = 3
+ROUNDS = 7
 PEERS = Path(__file__).parent.parent / ".cache" / "peers"
 
 

@@ -73,7 +73,7 @@ async def latency(bench, store):
 
 async def idle_readers(bench, store):
     readers = [asyncio.ensure_future(anext(store.events(f"idle-{n}"))) for n in range(IDLE_READERS)]
-    await asyncio.sleep(2)
+    await asyncio.sleep(7)  # The first poll has each read the stream that it opened.
     before = bench.server.client.info()
     await asyncio.sleep(IDLE_SECONDS)
     after = bench.server.client.info()
@@ -81,7 +81,7 @@ async def idle_readers(bench, store):
         reader.cancel()
     commands = after["total_commands_processed"] - before["total_commands_processed"] - 1
     bench.fact(
-        f"{IDLE_READERS:,} idle readers in one process",
+        f"{IDLE_READERS:,} idle readers in one process, besides a script each in five minutes",
         f"{after['connected_clients'] - 1} connections, {commands / IDLE_SECONDS:.1f} commands/s",
     )
 
