@@ -101,6 +101,8 @@ class Conversation:
         transcript = self._transcript
         if self._auto_load and transcript.id:
             await transcript.load()
+        else:
+            await transcript.settle()
         messages = transcript.shown()
         if not self._return_messages:
             return {self._memory_key: render(messages)}

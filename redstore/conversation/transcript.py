@@ -55,8 +55,15 @@ class Transcript:
     def _keep_changes(self) -> None:
         self._undo = None
 
+    async def settle(self) -> None:
+        """Wait for the outcome of a turn that has ended. It can come after the next has begun."""
+        held = self._undo and self._undo[0]
+        if held and not held.task and held.loop is asyncio.get_running_loop():
+            await held.settled()
+
     async def _join(self, *, changing: bool = False) -> Sessions:
         """The sessions to call. A change made inside a turn is undone unless that commits."""
+        await self.settle()
         sessions = await joined(self._sessions, self.id.decode()) if self.id else self._sessions
         self._undo_failed_turn()
         if changing and isinstance(sessions, TurnSessions) and not self._undo:

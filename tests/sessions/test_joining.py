@@ -43,6 +43,22 @@ async def test_a_handler_that_runs_three_times_stores_its_exchange_once(store, o
     assert await history(memory) == "Human: q1\nAI: a1"
 
 
+@pytest.mark.parametrize("options", [{"auto_load": False}, {"auto_save": False}])
+async def test_a_turn_that_fails_right_behind_a_commit_is_undone(store, options):
+    memory = store.conversation("42:7", **options)
+
+    async def handle(turn, number):
+        await say(memory, number)
+        if (number, turn.attempt) == (2, 1):
+            raise TimeoutError
+        await memory.save_to_store(turn.key)
+
+    await store.send_many([("42:7", 1), ("42:7", 2)])
+    await store.worker(handle, backoff=0.001).run_until_idle()
+    assert await stored(store, "42:7") == ["q1", "a1", "q2", "a2"]
+    assert await history(memory) == "Human: q1\nAI: a1\nHuman: q2\nAI: a2"
+
+
 async def test_unsaved_messages_outlive_a_turn_that_failed_to_store_them(store):
     memory = store.conversation("k", auto_save=False)
     await say(memory, 1)
