@@ -140,6 +140,7 @@ class WaitQueue:
         self._joining: list[_TurnWaiter] = []
         self._overdue: list[_TurnWaiter] = []
         self._gone: list[bytes] = []
+        self._released = queues.renewer.loop.create_future()  # Done once Redis knows of `_gone`.
         self._woken = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -169,6 +170,8 @@ class WaitQueue:
         except asyncio.CancelledError:
             if waiter in self._waiters:
                 self._leave(waiter)
+                if waiter.ticket:  # The process may be about to exit, as after Ctrl-C.
+                    await asyncio.wait([self._released], timeout=CLEANUP_SECONDS)
             elif not waiter.future.cancelled() and not waiter.future.exception():
                 await self._queues.renewer.abandon(self._id, waiter.ticket)
             raise
@@ -217,7 +220,11 @@ class WaitQueue:
 
     async def _release(self) -> float:
         gone, self._gone = self._gone, []
-        await self._queues.transport.run(RELEASE, self._id, int(bool(self._waiters)), *gone)
+        released, self._released = self._released, self._queues.renewer.loop.create_future()
+        try:
+            await self._queues.transport.run(RELEASE, self._id, int(bool(self._waiters)), *gone)
+        finally:
+            released.set_result(None)
         return 0
 
     async def _ask(self) -> float:

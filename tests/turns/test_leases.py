@@ -4,6 +4,7 @@ import pytest
 
 from redstore import LeaseLostError
 from tests.support.mail import KEY
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("hold", ["turn", "lock"])
@@ -39,3 +40,19 @@ async def test_spawned_code_is_inside_the_turn_while_its_body_runs(store):
         assert (await tasks[0], store.current_turn("other")) == (turn, None)
     after.set()
     assert (await tasks[1], turn.ended) == (None, True)
+
+
+@pytest.mark.backends("real")
+async def test_a_cancelled_waiter_has_left_the_queue_when_it_ends(store, backend):
+    async def wait():
+        async with backend.open().turn("chat"):
+            pass
+
+    async with store.turn("chat"):
+        waiter = asyncio.create_task(wait())
+        await eventually(lambda: backend.keys("line"))
+        await asyncio.sleep(0.05)  # Its first attempt has been answered.
+        waiter.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await waiter
+        assert backend.keys("line") == []
