@@ -33,7 +33,13 @@ def fail_over(load, deployment, find_primary):
     at_risk = set(load.read()) - safe
     rejoin(replicas)
     await_successor(deployment, primary, replicas)
-    wait_for(lambda: find_primary() not in (primary, None), 60)
+
+    def replaced():
+        # A Sentinel that lags may demote the successor, which would then copy the old disk.
+        successor = find_primary()
+        return successor not in (primary, None) and successor.client.role()[0] == b"master"
+
+    wait_for(replaced, 60)
     primary.start()
     load.advance()
     if ROUNDS > 1:
